@@ -1,0 +1,63 @@
+# The functions that declare Pluck's libraries and tools.
+
+# TableGen takes its search path from the directory.
+include_directories(SYSTEM ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS}
+  "${PROJECT_BINARY_DIR}/include")
+include_directories("${PROJECT_SOURCE_DIR}/include" "${PROJECT_SOURCE_DIR}/lib")
+
+# Everything that TableGen writes. Each library waits for it.
+add_custom_target(PluckGenerated)
+
+# Sets the warnings of a target.
+function(pluck_set_warnings name)
+  target_compile_options(${name} PRIVATE -Wall -Wextra -Wno-unused-parameter
+    -Wno-missing-field-initializers
+    $<$<BOOL:${PLUCK_WARNINGS_AS_ERRORS}>:-Werror>)
+endfunction()
+
+# Sets the flags of a target that uses MLIR. They are the same for all of them,
+# so that they can share one precompiled header.
+function(pluck_set_mlir_flags name)
+  pluck_set_warnings(${name})
+  target_compile_options(${name} PRIVATE -fPIC -fno-exceptions
+    -fvisibility-inlines-hidden
+    $<$<NOT:$<BOOL:${LLVM_ENABLE_RTTI}>>:-fno-rtti>
+    "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+  if(NOT LLVM_ENABLE_ASSERTIONS)
+    # MLIR's headers refer to symbols that such a build does not have.
+    target_compile_definitions(${name} PRIVATE NDEBUG)
+  endif()
+endfunction()
+
+file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/Precompiled.cpp" CONTENT "")
+add_library(PluckPrecompiled OBJECT "${PROJECT_BINARY_DIR}/Precompiled.cpp")
+pluck_set_mlir_flags(PluckPrecompiled)
+target_precompile_headers(PluckPrecompiled PRIVATE
+  "${PROJECT_SOURCE_DIR}/cmake/Precompiled.h")
+
+function(pluck_configure_target name)
+  pluck_set_mlir_flags(${name})
+  target_precompile_headers(${name} REUSE_FROM PluckPrecompiled)
+  target_link_libraries(${name} PUBLIC ${ARGN} MLIR LLVM)
+  add_dependencies(${name} PluckGenerated)
+endfunction()
+
+# add_pluck_library(<name> <sources>... [LINK_LIBS <libraries>...])
+function(add_pluck_library name)
+  cmake_parse_arguments(ARG "" "" "LINK_LIBS" ${ARGN})
+  add_library(${name} STATIC ${ARG_UNPARSED_ARGUMENTS})
+  pluck_configure_target(${name} ${ARG_LINK_LIBS})
+endfunction()
+
+# add_pluck_tool(<name> <sources>... [LINK_LIBS <libraries>...])
+function(add_pluck_tool name)
+  cmake_parse_arguments(ARG "" "" "LINK_LIBS" ${ARGN})
+  add_executable(${name} ${ARG_UNPARSED_ARGUMENTS})
+  pluck_configure_target(${name} ${ARG_LINK_LIBS})
+endfunction()
+
+# Gathers the mlir_tablegen calls before it into a part of PluckGenerated.
+macro(add_pluck_tablegen_target name)
+  add_public_tablegen_target(${name})
+  add_dependencies(PluckGenerated ${name})
+endmacro()

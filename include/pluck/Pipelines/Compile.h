@@ -1,0 +1,58 @@
+//===- Compile.h - From a program to C and PTX ----------------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef PLUCK_PIPELINES_COMPILE_H
+#define PLUCK_PIPELINES_COMPILE_H
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/BuiltinTypes.h"
+
+#include <string>
+#include <vector>
+
+namespace mlir::pluck {
+
+struct CompileOptions {
+  /// A chip such as `sm_90`, or `cpu`.
+  std::string target = "sm_80";
+  /// The start of every name in the generated C.
+  std::string prefix;
+  /// The file name under which the source includes the header.
+  std::string headerName;
+};
+
+/// A public function of a compiled program.
+struct EntryPoint {
+  /// Its name in the program.
+  std::string name;
+  /// Its name in C. The plan function has `_plan` after that.
+  std::string cName;
+  /// Its type in the program, on tensors.
+  FunctionType type;
+};
+
+struct CompiledProgram {
+  /// The prefix, made into a C identifier.
+  std::string prefix;
+  std::string header;
+  std::string source;
+  /// The kernels, for a GPU target. The source holds them too.
+  std::string ptx;
+  /// The object file, for the `cpu` target.
+  std::string object;
+  std::vector<EntryPoint> entryPoints;
+};
+
+/// Compiles the public functions of `program`, which is left as it was. Errors
+/// go to the context's diagnostic handlers. The context needs what
+/// `registerDialects` adds.
+FailureOr<CompiledProgram> compile(ModuleOp program,
+                                   const CompileOptions &options);
+
+} // namespace mlir::pluck
+
+#endif // PLUCK_PIPELINES_COMPILE_H

@@ -1,0 +1,26 @@
+//===- Registration.h - Adds Pluck to a tool ------------------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef PLUCK_PIPELINES_REGISTRATION_H
+#define PLUCK_PIPELINES_REGISTRATION_H
+
+namespace mlir {
+class DialectRegistry;
+} // namespace mlir
+
+namespace mlir::pluck {
+
+/// Adds Pluck's dialect, and the upstream dialects, extensions and translations
+/// that its pipelines use.
+void registerDialects(DialectRegistry &registry);
+
+/// Makes Pluck's passes and pipelines known by name.
+void registerPasses();
+
+} // namespace mlir::pluck
+
+#endif // PLUCK_PIPELINES_REGISTRATION_H

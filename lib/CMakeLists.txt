@@ -1,0 +1,6 @@
+add_subdirectory(Conversion)
+add_subdirectory(Dialect/Pluck/IR)
+add_subdirectory(Dialect/Pluck/Transforms)
+add_subdirectory(Pipelines)
+add_subdirectory(Plugin)
+add_subdirectory(Target)

@@ -1,0 +1,1 @@
+# One library for each conversion.

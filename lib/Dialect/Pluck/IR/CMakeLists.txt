@@ -1,0 +1,4 @@
+add_pluck_library(PluckDialect
+  HostOps.cpp
+  PluckDialect.cpp
+  )

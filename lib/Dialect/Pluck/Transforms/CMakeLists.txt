@@ -1,0 +1,6 @@
+add_pluck_library(PluckTransforms
+  Passes.cpp
+
+  LINK_LIBS
+  PluckDialect
+  )

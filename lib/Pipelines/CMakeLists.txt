@@ -1,0 +1,7 @@
+add_pluck_library(PluckPipelines
+  Registration.cpp
+
+  LINK_LIBS
+  PluckTarget
+  PluckTransforms
+  )

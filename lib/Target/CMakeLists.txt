@@ -1,0 +1,6 @@
+add_pluck_library(PluckTarget
+  Chip.cpp
+
+  LINK_LIBS
+  PluckDialect
+  )

@@ -1,0 +1,1 @@
+add_pluck_tool(pluck-opt pluck-opt.cpp LINK_LIBS PluckPipelines)
