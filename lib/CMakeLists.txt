@@ -1,6 +1,8 @@
 add_subdirectory(Conversion)
 add_subdirectory(Dialect/Pluck/IR)
 add_subdirectory(Dialect/Pluck/Transforms)
+add_subdirectory(Kernels)
 add_subdirectory(Pipelines)
 add_subdirectory(Plugin)
+add_subdirectory(Runner)
 add_subdirectory(Target)

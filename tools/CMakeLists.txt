@@ -1,1 +1,2 @@
+add_subdirectory(pluck-compile)
 add_subdirectory(pluck-opt)

@@ -1,1 +1,27 @@
-# One library for each conversion.
+add_pluck_library(PluckToLinalg
+  PluckToLinalg/Attention.cpp
+  PluckToLinalg/Embedding.cpp
+  PluckToLinalg/MoE.cpp
+  PluckToLinalg/PluckToLinalg.cpp
+  PluckToLinalg/TensorBuilder.cpp
+  PluckToLinalg/TopK.cpp
+
+  LINK_LIBS
+  PluckKernels
+  )
+
+add_pluck_library(PluckToGPU
+  PluckToGPU/EmitKernels.cpp
+
+  LINK_LIBS
+  PluckKernels
+  )
+
+add_pluck_library(PluckHostToEmitC
+  HostToEmitC/CText.cpp
+  HostToEmitC/FlattenFunction.cpp
+  HostToEmitC/HostToEmitC.cpp
+
+  LINK_LIBS
+  PluckDialect
+  )

@@ -17,6 +17,7 @@
 #include "pluck/Conversion/Passes.h"
 #include "pluck/Dialect/Pluck/IR/PluckDialect.h"
 #include "pluck/Dialect/Pluck/Transforms/Passes.h"
+#include "pluck/Pipelines/Pipelines.h"
 
 using namespace mlir;
 
@@ -29,9 +30,18 @@ void pluck::registerDialects(DialectRegistry &registry) {
   registerNVVMDialectTranslation(registry);
   registerOpenMPDialectTranslation(registry);
   registry.insert<PluckDialect>();
+  registerBufferizationModels(registry);
 }
 
 void pluck::registerPasses() {
   registerPluckConversionPasses();
   registerPluckTransformPasses();
+  PassPipelineRegistration<GPUPipelineOptions>(
+      "convert-pluck-to-gpu",
+      "Lowers Pluck's ops to a gpu.module and its launches",
+      buildPluckToGPUPipeline);
+  PassPipelineRegistration<GPUPipelineOptions>(
+      "pluck-to-nvvm-pipeline",
+      "Lowers Pluck's ops to nvvm kernels and their launches",
+      buildPluckToNVVMPipeline);
 }

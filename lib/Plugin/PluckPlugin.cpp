@@ -8,6 +8,7 @@
 #include "mlir/Tools/Plugins/DialectPlugin.h"
 #include "mlir/Tools/Plugins/PassPlugin.h"
 #include "pluck/Dialect/Pluck/IR/PluckDialect.h"
+#include "pluck/Dialect/Pluck/Transforms/Passes.h"
 #include "pluck/Pipelines/Registration.h"
 
 using namespace mlir;
@@ -17,6 +18,7 @@ mlirGetDialectPluginInfo() {
   return {MLIR_PLUGIN_API_VERSION, "Pluck", PLUCK_VERSION,
           [](DialectRegistry *registry) {
             registry->insert<pluck::PluckDialect>();
+            pluck::registerBufferizationModels(*registry);
           }};
 }
 

@@ -8,8 +8,9 @@
 #ifndef PLUCK_LIB_TARGET_PTX_H
 #define PLUCK_LIB_TARGET_PTX_H
 
-#include "Target/Chip.h"
+#include "Kernels/Chip.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Pass/PassManager.h"
 
 #include <string>
 
@@ -18,7 +19,7 @@ namespace mlir::pluck {
 /// Adds the passes that lower each `gpu.module` of a module to nvvm.
 void buildKernelsToNVVMPipeline(OpPassManager &pm, const Chip &chip);
 
-/// Lowers a clone of `kernels` to nvvm, optimizes it and gives its PTX.
+/// Optimizes kernels that went through that pipeline, and gives their PTX.
 FailureOr<std::string> emitPTX(gpu::GPUModuleOp kernels, const Chip &chip);
 
 } // namespace mlir::pluck

@@ -1,4 +1,13 @@
 add_pluck_library(PluckDialect
+  AttentionOps.cpp
+  Bytecode.cpp
+  Clauses.cpp
+  DispatchOps.cpp
+  EmbeddingOps.cpp
   HostOps.cpp
+  MoEOps.cpp
+  Operator.cpp
+  OperatorSupport.cpp
   PluckDialect.cpp
+  TopKOps.cpp
   )

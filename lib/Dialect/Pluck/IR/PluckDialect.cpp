@@ -7,9 +7,40 @@
 
 #include "pluck/Dialect/Pluck/IR/PluckDialect.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Transforms/InliningUtils.h"
+#include "pluck/Dialect/Pluck/IR/Enums.h"
+
 using namespace mlir;
 using namespace mlir::pluck;
 
+#include "pluck/Dialect/Pluck/IR/Enums.cpp.inc"
 #include "pluck/Dialect/Pluck/IR/PluckDialect.cpp.inc"
 
-void PluckDialect::initialize() { registerHostOps(); }
+namespace {
+struct PluckInliner : DialectInlinerInterface {
+  using DialectInlinerInterface::DialectInlinerInterface;
+
+  bool isLegalToInline(Operation *, Region *, bool, IRMapping &) const final {
+    return true;
+  }
+};
+} // namespace
+
+void PluckDialect::initialize() {
+  registerAttentionOps();
+  registerDispatchOps();
+  registerEmbeddingOps();
+  registerHostOps();
+  registerMoEOps();
+  registerTopKOps();
+  registerBytecodeInterface();
+  addInterfaces<PluckInliner>();
+}
+
+Operation *PluckDialect::materializeConstant(OpBuilder &builder,
+                                             Attribute value, Type type,
+                                             Location loc) {
+  return arith::ConstantOp::materialize(builder, value, type, loc);
+}

@@ -1,5 +1,11 @@
 add_pluck_library(PluckTransforms
-  Passes.cpp
+  BufferizationModels.cpp
+  Bufferize.cpp
+  CheckProgram.cpp
+  FormDispatches.cpp
+  InsertShapeChecks.cpp
+  NumberFaultSites.cpp
+  PlanWorkspace.cpp
 
   LINK_LIBS
   PluckDialect

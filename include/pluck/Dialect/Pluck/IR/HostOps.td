@@ -15,7 +15,7 @@ def Pluck_RequireOp : Pluck_Op<"require"> {
   let description = [{
     If `condition` is false, the generated function returns
     `PLUCK_BAD_ARGUMENT` before it launches anything. The error's text is the
-    op's location and `message`, with `{0}`, `{1}` and so on replaced by
+    op's location and `message`, with `{0}` and `{1}` replaced by the first two
     `values`.
   }];
   let arguments = (ins

@@ -8,6 +8,7 @@
 #ifndef PLUCK_DIALECT_PLUCK_TRANSFORMS_PASSES_H
 #define PLUCK_DIALECT_PLUCK_TRANSFORMS_PASSES_H
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 
@@ -16,6 +17,14 @@ namespace mlir::pluck {
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
 #include "pluck/Dialect/Pluck/Transforms/Passes.h.inc"
+
+/// On an argument of a bufferized function: the result that it receives.
+inline constexpr StringLiteral kResultAttr = "pluck.result";
+/// On a plan function: the name of the function that it plans.
+inline constexpr StringLiteral kPlanOfAttr = "pluck.plan_of";
+
+/// Lets one-shot bufferization handle Pluck's ops.
+void registerBufferizationModels(DialectRegistry &registry);
 
 } // namespace mlir::pluck
 

@@ -10,4 +10,65 @@
 
 include "mlir/Pass/PassBase.td"
 
+def CheckProgramPass : Pass<"pluck-check-program", "::mlir::ModuleOp"> {
+  let summary = "Refuses what pluck-compile cannot compile";
+  let description = [{
+    A public function takes tensors and scalars and returns tensors. Its body is
+    one block of Pluck's ops, constants, `tensor.dim`, `tensor.cast` and scalar
+    arith. Anything else gets an error at its location.
+  }];
+}
+
+def InsertShapeChecksPass
+    : Pass<"pluck-insert-shape-checks", "::mlir::func::FuncOp"> {
+  let summary = "Turns the rules on dynamic sizes into `pluck.require` ops";
+  let description = [{
+    Covers each op's constraints, casts to static sizes, integer division, and
+    sizes that are negative or too large to address. Every `tensor.dim` is traced
+    back to the arguments, so the checks can run before any kernel. A rule that
+    constants alone break is an error.
+  }];
+  let dependentDialects = ["PluckDialect"];
+}
+
+def NumberFaultSitesPass : Pass<"pluck-number-fault-sites", "::mlir::ModuleOp"> {
+  let summary = "Numbers the ways in which each op's data can be at fault";
+  let description = [{
+    Gives each op that can fault a `pluck.fault_site`, and the module a table of
+    the sites. The lowerings report faults only for numbered ops.
+  }];
+}
+
+def FormDispatchesPass : Pass<"pluck-form-dispatches"> {
+  let summary = "Turns each public op into a `pluck.dispatch`";
+  let dependentDialects = ["PluckDialect"];
+}
+
+def BufferizePass : Pass<"pluck-bufferize", "::mlir::ModuleOp"> {
+  let summary = "Gives functions the calling convention of the generated C";
+  let description = [{
+    Tensor arguments become memrefs that are never written. Each tensor result
+    becomes a further argument, marked `pluck.result`, which ops write directly
+    where they can. The function returns the dynamic sizes of those results.
+    Intermediates become `memref.alloc`s.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::bufferization::BufferizationDialect",
+    "::mlir::memref::MemRefDialect", "::mlir::tensor::TensorDialect"
+  ];
+}
+
+def PlanWorkspacePass : Pass<"pluck-plan-workspace", "::mlir::ModuleOp"> {
+  let summary = "Places scratch in the workspace, and splits off each plan";
+  let description = [{
+    Each `memref.alloc` becomes a 256-byte aligned view of a new last argument.
+    The checks and the size arithmetic are sliced into a second function, marked
+    `pluck.plan_of`, which takes the inputs, reads only their sizes, and returns
+    the results' dynamic sizes and then the workspace's.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::memref::MemRefDialect"
+  ];
+}
+
 #endif // PLUCK_DIALECT_PLUCK_TRANSFORMS_PASSES_TD

@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef PLUCK_LIB_TARGET_CHIP_H
-#define PLUCK_LIB_TARGET_CHIP_H
+#ifndef PLUCK_LIB_KERNELS_CHIP_H
+#define PLUCK_LIB_KERNELS_CHIP_H
 
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/StringRef.h"
@@ -14,6 +14,9 @@
 #include <string>
 
 namespace mlir::pluck {
+
+/// The multiprocessors that launches are sized to fill: an H100's.
+inline constexpr int64_t kMultiprocessors = 132;
 
 /// What the code generator may assume of a target.
 struct Chip {
@@ -37,4 +40,4 @@ std::string listChips();
 
 } // namespace mlir::pluck
 
-#endif // PLUCK_LIB_TARGET_CHIP_H
+#endif // PLUCK_LIB_KERNELS_CHIP_H

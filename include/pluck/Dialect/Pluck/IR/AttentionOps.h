@@ -1,0 +1,30 @@
+//===- AttentionOps.h - Sparse attention ----------------------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef PLUCK_DIALECT_PLUCK_IR_ATTENTIONOPS_H
+#define PLUCK_DIALECT_PLUCK_IR_ATTENTIONOPS_H
+
+#include "pluck/Dialect/Pluck/IR/Operator.h"
+
+namespace mlir::pluck {
+
+/// The optional clauses and result of `pluck.sparse_attention`, for its
+/// builder.
+struct AttentionClauses {
+  Value keyPaddingMask;
+  Value attnMask;
+  bool causal = false;
+  std::optional<double> scale;
+  bool withLse = false;
+};
+
+} // namespace mlir::pluck
+
+#define GET_OP_CLASSES
+#include "pluck/Dialect/Pluck/IR/AttentionOps.h.inc"
+
+#endif // PLUCK_DIALECT_PLUCK_IR_ATTENTIONOPS_H

@@ -1,0 +1,101 @@
+//===- Operator.h - What every public op has ------------------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef PLUCK_DIALECT_PLUCK_IR_OPERATOR_H
+#define PLUCK_DIALECT_PLUCK_IR_OPERATOR_H
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+#include "pluck/Dialect/Pluck/IR/PluckDialect.h"
+
+#include <optional>
+#include <string>
+
+namespace mlir::pluck {
+
+/// Whether ops that only move data accept elements of `type`.
+bool isCopyable(Type type);
+
+/// Whether `type` is a tensor of rank 8 at most, without an encoding.
+bool isPlainTensor(Type type);
+
+/// A size: a dimension of a tensor, an `index` value or a number.
+struct Extent {
+  /// The tensor or the index. Null for a number.
+  Value source;
+  int64_t dimension = 0;
+  /// What is added to the source's size.
+  int64_t addend = 0;
+  /// What messages call it. May be empty for a number.
+  std::string name;
+
+  static Extent ofDim(Value tensor, int64_t dimension, StringRef tensorName);
+  static Extent ofScalar(OpFoldResult scalar, StringRef name);
+  static Extent ofNumber(int64_t number, StringRef name = "");
+  Extent plusOne() const;
+
+  /// The size, if types and attributes alone give it.
+  std::optional<int64_t> getStatic() const;
+  OpFoldResult materialize(OpBuilder &builder, Location loc) const;
+};
+
+/// A relation that must hold between two sizes.
+struct SizeRule {
+  enum Relation : uint8_t { Equals, AtLeast, AtMost, Divides };
+  /// The number of the constraint in the op's description.
+  int constraint;
+  Extent found;
+  Relation relation;
+  Extent expected;
+
+  /// The error's text, around the two sizes as they are to be printed.
+  std::string describe(StringRef foundText, StringRef expectedText) const;
+};
+
+struct ShapeRules {
+  SmallVector<SizeRule, 0> rules;
+  /// The sizes of each result.
+  SmallVector<SmallVector<Extent, 0>> results;
+
+  void require(int constraint, Extent found, SizeRule::Relation relation,
+               Extent expected);
+  /// Gives the sizes of the next result. Its type must agree with them.
+  void addResult(int constraint, Value result, StringRef name,
+                 ArrayRef<Extent> sizes);
+};
+
+/// A rule about the contents of an operand.
+struct FaultKind {
+  StringRef operand;
+  StringRef rule;
+};
+
+/// On an op: the number of its first fault kind, from 1. The others follow.
+inline constexpr StringLiteral kFaultSiteAttr = "pluck.fault_site";
+/// On a module: the op, location, operand and rule of each site, in order.
+inline constexpr StringLiteral kFaultSitesAttr = "pluck.fault_sites";
+
+} // namespace mlir::pluck
+
+#include "pluck/Dialect/Pluck/IR/Operator.h.inc"
+
+namespace mlir::pluck {
+
+/// The sizes of each result of `op`, from its operands alone.
+ReifiedRankedShapedTypeDims reifyResultSizes(OpBuilder &builder,
+                                             OperatorInterface op);
+
+namespace detail {
+Speculation::Speculatability getSpeculatability(OperatorInterface op);
+} // namespace detail
+
+} // namespace mlir::pluck
+
+#endif // PLUCK_DIALECT_PLUCK_IR_OPERATOR_H

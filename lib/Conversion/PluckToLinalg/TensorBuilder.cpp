@@ -1,0 +1,205 @@
+//===- TensorBuilder.cpp - Tensors for the lowerings ----------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Conversion/PluckToLinalg/TensorBuilder.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+namespace mlir::pluck {
+
+TensorBuilder::TensorBuilder(OperatorInterface op, bool reportFaults)
+    : Builder(op.getLoc(), op), op(op) {
+  if (auto site = op->getAttrOfType<IntegerAttr>(kFaultSiteAttr);
+      site && reportFaults)
+    faultSite = site.getInt();
+}
+
+Int TensorBuilder::dim(Value tensor, int64_t dimension) {
+  return size(createOrFold<tensor::DimOp>(tensor, dimension));
+}
+
+SmallVector<Int> TensorBuilder::dims(Value tensor) {
+  return llvm::map_to_vector(
+      llvm::seq(cast<ShapedType>(tensor.getType()).getRank()),
+      [&](int64_t i) { return dim(tensor, i); });
+}
+
+Int TensorBuilder::size(OpFoldResult size) {
+  if (std::optional<int64_t> number = getConstantIntValue(size))
+    return i64(*number);
+  return Int(*this, cast<Value>(size)).to(64);
+}
+
+SmallVector<Value> TensorBuilder::toIndices(ArrayRef<Int> indices) {
+  return llvm::map_to_vector(indices, [&](const Int &i) {
+    return i.isLiteral() ? i.materialize(*this, getIndexType())
+                         : i.to(getIndexType()).get();
+  });
+}
+
+Tensor TensorBuilder::empty(Type type, ArrayRef<Int> sizes) {
+  SmallVector<Int> dynamic;
+  for (auto [size, known] :
+       llvm::zip_equal(sizes, cast<ShapedType>(type).getShape()))
+    if (ShapedType::isDynamic(known))
+      dynamic.push_back(size);
+  return {*this, tensor::EmptyOp::create(*this, type, toIndices(dynamic))};
+}
+
+Tensor TensorBuilder::emptyResult(unsigned number) {
+  SmallVector<OpFoldResult> sizes = reifyResultSizes(*this, op)[number];
+  return {*this, tensor::EmptyOp::create(*this, op->getResult(number).getType(),
+                                         decomposeMixedValues(sizes).second)};
+}
+
+Tensor TensorBuilder::fill(const Tensor &tensor, Value element) {
+  return {*this,
+          linalg::FillOp::create(*this, element, tensor.get()).getResult(0)};
+}
+
+Value TensorBuilder::read(Value tensor, ArrayRef<Int> indices) {
+  return tensor::ExtractOp::create(*this, tensor, toIndices(indices));
+}
+
+Int TensorBuilder::readIndex(Value tensor, ArrayRef<Int> indices) {
+  return Int(*this, read(tensor, indices)).to(64);
+}
+
+/// Arith has no ops for signed and unsigned integers, but LLVM erases the
+/// casts.
+static Value reinterpret(TensorBuilder &b, Value value, Type type) {
+  if (value.getType() == type)
+    return value;
+  if (isa<FloatType>(value.getType()) || isa<FloatType>(type))
+    return b.createOrFold<arith::BitcastOp>(type, value);
+  return UnrealizedConversionCastOp::create(b, type, value).getResult(0);
+}
+
+UInt TensorBuilder::readBits(Value tensor, ArrayRef<Int> indices) {
+  Value element = read(tensor, indices);
+  return {*this, reinterpret(*this, element,
+                             getIntegerType(
+                                 element.getType().getIntOrFloatBitWidth()))};
+}
+
+Value TensorBuilder::fromBits(const UInt &bits, Type element) {
+  return reinterpret(*this, bits.get(), element);
+}
+
+void TensorBuilder::write(Var<Tensor> &tensor, ArrayRef<Int> indices,
+                          Value element) {
+  tensor = Tensor(*this, tensor::InsertOp::create(*this, element, tensor.get(),
+                                                  toIndices(indices)));
+}
+
+void TensorBuilder::writeIndex(Var<Tensor> &tensor, ArrayRef<Int> indices,
+                               const Int &value) {
+  write(tensor, indices, value.to(getElementTypeOrSelf(tensor.type())).get());
+}
+
+Tensor TensorBuilder::generate(const Tensor &destination,
+                               function_ref<Value(ArrayRef<Int>, Value)> body) {
+  auto type = cast<RankedTensorType>(destination.type());
+  auto generic = linalg::GenericOp::create(
+      *this, type, ValueRange(), destination.get(),
+      getMultiDimIdentityMap(type.getRank()),
+      SmallVector<utils::IteratorType>(type.getRank(),
+                                       utils::IteratorType::parallel));
+  InsertionGuard guard(*this);
+  Block *block =
+      createBlock(&generic.getRegion(), {}, type.getElementType(), getLoc());
+  SmallVector<Int> indices;
+  for (int64_t i = 0; i < type.getRank(); ++i)
+    indices.push_back(size(linalg::IndexOp::create(*this, i).getResult()));
+  linalg::YieldOp::create(*this, body(indices, block->getArgument(0)));
+  return {*this, generic.getResult(0)};
+}
+
+Tensor TensorBuilder::gatherRows(const Tensor &destination, Value source,
+                                 function_ref<Int(ArrayRef<Int>)> rowOf) {
+  auto type = cast<RankedTensorType>(source.getType());
+  return generate(destination, [&](ArrayRef<Int> indices, Value) {
+    SmallVector<Int> at = {rowOf(indices.drop_back(type.getRank() - 1))};
+    llvm::append_range(at, indices.take_back(type.getRank() - 1));
+    Var<UInt> bits =
+        constant<UInt>(getIntegerType(type.getElementTypeBitWidth()), 0);
+    when(at.front() >= 0, [&] { bits = readBits(source, at); });
+    return fromBits(bits, type.getElementType());
+  });
+}
+
+SmallVector<Tensor> TensorBuilder::forEachRow(
+    ArrayRef<Tensor> outputs, int64_t axis,
+    function_ref<void(ArrayRef<Int>, kernels::Registers<Tensor> &)> body) {
+  kernels::Registers<Tensor> rows;
+  SmallVector<OpFoldResult> bounds =
+      tensor::getMixedSizes(*this, getLoc(), outputs[0].get());
+  if (bounds.size() == 1) {
+    rows.insert(rows.end(), outputs.begin(), outputs.end());
+    body({}, rows);
+    return {rows.begin(), rows.end()};
+  }
+  SmallVector<OpFoldResult> ones(bounds.size(), getIndexAttr(1));
+  SmallVector<SmallVector<OpFoldResult>> sizes(outputs.size(), ones);
+  for (auto [output, rowSizes] : llvm::zip(outputs, sizes))
+    rowSizes[axis] = tensor::getMixedSize(*this, getLoc(), output.get(), axis);
+  bounds.erase(bounds.begin() + axis);
+  auto forall = scf::ForallOp::create(
+      *this, bounds, llvm::map_to_vector(outputs, std::mem_fn(&Tensor::get)),
+      std::nullopt);
+
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(forall.getBody());
+  SmallVector<OpFoldResult> offsets =
+      getAsOpFoldResult(forall.getInductionVars());
+  SmallVector<Int> indices =
+      llvm::map_to_vector(offsets, [&](OpFoldResult i) { return size(i); });
+  offsets.insert(offsets.begin() + axis, getIndexAttr(0));
+  for (auto [shared, rowSizes] : llvm::zip(forall.getRegionIterArgs(), sizes)) {
+    auto type = cast<RankedTensorType>(shared.getType());
+    rows.emplace_back(
+        Tensor(*this, tensor::ExtractSliceOp::create(
+                          *this, type.clone({type.getDimSize(axis)}), shared,
+                          offsets, rowSizes, ones)));
+  }
+  body(indices, rows);
+  setInsertionPointToStart(forall.getTerminator().getBody());
+  for (auto [row, shared, rowSizes] :
+       llvm::zip(rows, forall.getRegionIterArgs(), sizes))
+    tensor::ParallelInsertSliceOp::create(*this, row.get(), shared, offsets,
+                                          rowSizes, ones);
+  return llvm::map_to_vector(
+      forall.getResults(), [&](Value result) { return Tensor(*this, result); });
+}
+
+void TensorBuilder::forEachIndex(
+    ArrayRef<Int> sizes, function_ref<void(ArrayRef<Int>, const Int &)> body) {
+  if (sizes.empty())
+    return body({}, i64(0));
+  forEachIndex(sizes.drop_back(),
+               [&](ArrayRef<Int> outer, const Int &position) {
+                 loop<Int>(0, sizes.back(), 1, [&](const Int &i) {
+                   SmallVector<Int> indices(outer);
+                   indices.push_back(i);
+                   body(indices, position * sizes.back() + i);
+                 });
+               });
+}
+
+void TensorBuilder::reportFault(const Pred &broken, int kind,
+                                const Int &position, const Int &value) {
+  when(broken, [&] {
+    func::CallOp::create(
+        *this, kReportFaultFunction, TypeRange(),
+        ValueRange{i64(faultSite + kind).get(), position.get(), value.get()});
+  });
+}
+
+} // namespace mlir::pluck

@@ -1,0 +1,92 @@
+//===- TensorBuilder.h - Tensors for the lowerings ------------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef PLUCK_LIB_CONVERSION_PLUCKTOLINALG_TENSORBUILDER_H
+#define PLUCK_LIB_CONVERSION_PLUCKTOLINALG_TENSORBUILDER_H
+
+#include "Kernels/Builder/Builder.h"
+#include "pluck/Dialect/Pluck/IR/PluckOps.h"
+
+namespace mlir::pluck {
+
+using kernels::Float;
+using kernels::Int;
+using kernels::Pred;
+using kernels::UInt;
+using kernels::Var;
+/// A tensor, wrapped so that it can be a `Var`.
+using Tensor = kernels::UInt;
+
+inline constexpr StringLiteral kReportFaultFunction = "pluck_report_fault";
+
+/// Builds the replacement of one op. Sizes and indices are i64.
+class TensorBuilder : public kernels::Builder {
+public:
+  TensorBuilder(OperatorInterface op, bool reportFaults);
+
+  Int dim(Value tensor, int64_t dimension);
+  SmallVector<Int> dims(Value tensor);
+  Int size(OpFoldResult size);
+
+  /// An uninitialized tensor. Sizes that `type` has as static are ignored.
+  Tensor empty(Type type, ArrayRef<Int> sizes);
+  /// One of the type and the sizes of the op's result.
+  Tensor emptyResult(unsigned number);
+  Tensor fill(const Tensor &tensor, Value element);
+
+  Value read(Value tensor, ArrayRef<Int> indices);
+  /// An element of an index tensor, widened.
+  Int readIndex(Value tensor, ArrayRef<Int> indices);
+  /// An element as a signless integer. A float is moved this way, because x86
+  /// may rewrite the bits of a NaN.
+  UInt readBits(Value tensor, ArrayRef<Int> indices);
+  Value fromBits(const UInt &bits, Type element);
+  void write(Var<Tensor> &tensor, ArrayRef<Int> indices, Value element);
+  void writeIndex(Var<Tensor> &tensor, ArrayRef<Int> indices, const Int &value);
+
+  /// A `linalg.generic` that gives each element of `destination`, from its
+  /// indices and its old value.
+  Tensor generate(const Tensor &destination,
+                  function_ref<Value(ArrayRef<Int>, Value)> body);
+
+  /// Rows of `source`, by `rowOf` the leading indices. A negative row gives
+  /// zeros.
+  Tensor gatherRows(const Tensor &destination, Value source,
+                    function_ref<Int(ArrayRef<Int>)> rowOf);
+
+  /// An `scf.forall` over the rows along `axis` of `outputs`, which agree in
+  /// their other dimensions. `body` gets those other indices and fills in each
+  /// row.
+  SmallVector<Tensor> forEachRow(
+      ArrayRef<Tensor> outputs, int64_t axis,
+      function_ref<void(ArrayRef<Int>, kernels::Registers<Tensor> &)> body);
+
+  /// Sequential loops over `sizes`, with the indices and their flat position.
+  void forEachIndex(ArrayRef<Int> sizes,
+                    function_ref<void(ArrayRef<Int>, const Int &)> body);
+
+  /// Whether the op's data is to be checked, in loops of its own.
+  bool reportsFaults() const { return faultSite != 0; }
+  void reportFault(const Pred &broken, int kind, const Int &position,
+                   const Int &value);
+
+private:
+  SmallVector<Value> toIndices(ArrayRef<Int> indices);
+
+  OperatorInterface op;
+  int64_t faultSite = 0;
+};
+
+/// Each gives the op's results.
+SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, EmbeddingLookupOp op);
+SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, MoEReRoutingOp op);
+SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, SparseAttentionOp op);
+SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, TopKOp op);
+
+} // namespace mlir::pluck
+
+#endif // PLUCK_LIB_CONVERSION_PLUCKTOLINALG_TENSORBUILDER_H

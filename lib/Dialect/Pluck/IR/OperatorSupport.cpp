@@ -1,0 +1,137 @@
+//===- OperatorSupport.cpp - Shared parts of verifiers and folds ----------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Dialect/Pluck/IR/OperatorSupport.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::pluck;
+
+LogicalResult pluck::verifyRank(Operation *op, int constraint, Value tensor,
+                                StringRef name, int64_t rank) {
+  int64_t found = tensor ? cast<ShapedType>(tensor.getType()).getRank() : rank;
+  if (found == rank)
+    return success();
+  return op->emitOpError() << "requires " << name << " to have rank " << rank
+                           << ", but found " << found << " (C" << constraint
+                           << ")";
+}
+
+LogicalResult pluck::verifyElementType(Operation *op, int constraint,
+                                       Value tensor, StringRef name,
+                                       Type element) {
+  if (!tensor || getElementTypeOrSelf(tensor) == element)
+    return success();
+  return op->emitOpError() << "requires " << name << " to hold " << element
+                           << ", but found " << getElementTypeOrSelf(tensor)
+                           << " (C" << constraint << ")";
+}
+
+static bool holds(int64_t found, SizeRule::Relation relation,
+                  int64_t expected) {
+  switch (relation) {
+  case SizeRule::Equals:
+    return found == expected;
+  case SizeRule::AtLeast:
+    return found >= expected;
+  case SizeRule::AtMost:
+    return found <= expected;
+  case SizeRule::Divides:
+    return found == 0 ? expected == 0 : expected % found == 0;
+  }
+  llvm_unreachable("unknown relation");
+}
+
+/// The message of the first rule that static sizes break.
+static std::optional<std::string> findBrokenRule(OperatorInterface op) {
+  for (const SizeRule &rule : op.getShapeRules().rules) {
+    std::optional<int64_t> found = rule.found.getStatic();
+    std::optional<int64_t> expected = rule.expected.getStatic();
+    if (found && expected && !holds(*found, rule.relation, *expected))
+      return rule.describe(std::to_string(*found), std::to_string(*expected));
+  }
+  return std::nullopt;
+}
+
+LogicalResult pluck::verifyStaticSizes(OperatorInterface op) {
+  if (std::optional<std::string> message = findBrokenRule(op))
+    return op->emitOpError(*message);
+  return success();
+}
+
+SmallVector<Extent, 0> pluck::getExtents(Value tensor, StringRef name) {
+  SmallVector<Extent, 0> extents;
+  for (int64_t i : llvm::seq(cast<ShapedType>(tensor.getType()).getRank()))
+    extents.push_back(Extent::ofDim(tensor, i, name));
+  return extents;
+}
+
+Extent pluck::getI32Limit() {
+  return Extent::ofNumber(INT32_MAX, "the limit of i32; use i64");
+}
+
+std::pair<Value, IntegerAttr> pluck::splitSize(OpFoldResult size) {
+  auto literal = dyn_cast_if_present<Attribute>(size);
+  if (!literal)
+    return {dyn_cast_if_present<Value>(size), nullptr};
+  return {nullptr, IntegerAttr::get(IntegerType::get(literal.getContext(), 64),
+                                    cast<IntegerAttr>(literal).getInt())};
+}
+
+/// Keeps `change` unless it shows the verifier a broken rule. Such a rule is
+/// left to the host code, since a fold must give valid IR.
+static LogicalResult changeIfValid(OperatorInterface op,
+                                   PatternRewriter &rewriter,
+                                   function_ref<void()> change,
+                                   function_ref<void()> undo) {
+  rewriter.startOpModification(op);
+  change();
+  if (findBrokenRule(op)) {
+    undo();
+    rewriter.cancelOpModification(op);
+    return failure();
+  }
+  rewriter.finalizeOpModification(op);
+  return success();
+}
+
+LogicalResult pluck::foldOperandCasts(OperatorInterface op,
+                                      PatternRewriter &rewriter) {
+  for (OpOperand &operand : op->getOpOperands()) {
+    auto castOp = operand.get().getDefiningOp<tensor::CastOp>();
+    if (castOp && tensor::canFoldIntoConsumerOp(castOp) &&
+        succeeded(changeIfValid(
+            op, rewriter, [&] { operand.set(castOp.getSource()); },
+            [&] { operand.set(castOp); })))
+      return success();
+  }
+  return failure();
+}
+
+LogicalResult pluck::foldSizeClause(OperatorInterface op,
+                                    MutableOperandRange operand,
+                                    StringAttr literalName,
+                                    PatternRewriter &rewriter) {
+  if (operand.empty())
+    return failure();
+  Value value = operand[0].get();
+  std::optional<int64_t> number = getConstantIntValue(value);
+  if (!number)
+    return failure();
+  return changeIfValid(
+      op, rewriter,
+      [&] {
+        operand.clear();
+        op->setAttr(literalName, rewriter.getI64IntegerAttr(*number));
+      },
+      [&] {
+        operand.assign(value);
+        op->setInherentAttr(literalName, nullptr);
+      });
+}

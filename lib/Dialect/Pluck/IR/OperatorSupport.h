@@ -1,0 +1,45 @@
+//===- OperatorSupport.h - Shared parts of verifiers and folds ------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef PLUCK_LIB_DIALECT_PLUCK_IR_OPERATORSUPPORT_H
+#define PLUCK_LIB_DIALECT_PLUCK_IR_OPERATORSUPPORT_H
+
+#include "mlir/IR/PatternMatch.h"
+#include "pluck/Dialect/Pluck/IR/Operator.h"
+
+namespace mlir::pluck {
+
+/// Each of these reports a broken constraint, and accepts a null `tensor`.
+LogicalResult verifyRank(Operation *op, int constraint, Value tensor,
+                         StringRef name, int64_t rank);
+LogicalResult verifyElementType(Operation *op, int constraint, Value tensor,
+                                StringRef name, Type element);
+
+/// Checks the op's shape rules where both sides are static. The ranks must have
+/// been checked.
+LogicalResult verifyStaticSizes(OperatorInterface op);
+
+/// Every dimension of `tensor`.
+SmallVector<Extent, 0> getExtents(Value tensor, StringRef name);
+
+/// The bound on a size whose positions are written as i32.
+Extent getI32Limit();
+
+/// Splits a clause's size into an operand and an attribute. One or both are
+/// null.
+std::pair<Value, IntegerAttr> splitSize(OpFoldResult size);
+
+/// Makes operands skip `tensor.cast`s that only hide static sizes.
+LogicalResult foldOperandCasts(OperatorInterface op, PatternRewriter &rewriter);
+
+/// Moves a constant from `operand` into the attribute `literalName`.
+LogicalResult foldSizeClause(OperatorInterface op, MutableOperandRange operand,
+                             StringAttr literalName, PatternRewriter &rewriter);
+
+} // namespace mlir::pluck
+
+#endif // PLUCK_LIB_DIALECT_PLUCK_IR_OPERATORSUPPORT_H

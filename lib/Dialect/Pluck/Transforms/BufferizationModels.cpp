@@ -1,0 +1,144 @@
+//===- BufferizationModels.cpp - Ops onto memrefs -------------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Dialect/Pluck/Transforms/FormDispatches.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/Bufferization/IR/DstBufferizableOpInterfaceImpl.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "pluck/Dialect/Pluck/IR/PluckOps.h"
+#include "pluck/Dialect/Pluck/Transforms/Passes.h"
+
+using namespace mlir;
+using namespace mlir::bufferization;
+using namespace mlir::pluck;
+
+static MemRefType getDenseType(Type type) {
+  auto shaped = cast<ShapedType>(type);
+  return MemRefType::get(shaped.getShape(), shaped.getElementType());
+}
+
+/// The buffers of `values`, copied where they are not dense. Scalars pass.
+static FailureOr<SmallVector<Value>>
+getDenseBuffers(RewriterBase &rewriter, ValueRange values,
+                const BufferizationOptions &options,
+                BufferizationState &state) {
+  SmallVector<Value> buffers;
+  for (Value value : values) {
+    FailureOr<Value> buffer = value;
+    if (isa<TensorType>(value.getType())) {
+      buffer = getBuffer(rewriter, value, options, state);
+      if (succeeded(buffer))
+        buffer = castOrReallocMemRefValue(
+            rewriter, *buffer, getDenseType(value.getType()), options);
+    }
+    if (failed(buffer))
+      return failure();
+    buffers.push_back(*buffer);
+  }
+  return buffers;
+}
+
+namespace {
+struct DispatchModel
+    : DstBufferizableOpInterfaceExternalModel<DispatchModel, DispatchOp> {
+  bool bufferizesToMemoryRead(Operation *op, OpOperand &operand,
+                              const AnalysisState &) const {
+    return !cast<DispatchOp>(op).isDpsInit(&operand);
+  }
+
+  LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
+                          const BufferizationOptions &options,
+                          BufferizationState &state) const {
+    auto dispatch = cast<DispatchOp>(op);
+    auto inputs =
+        getDenseBuffers(rewriter, dispatch.getInputs(), options, state);
+    auto outputs =
+        getDenseBuffers(rewriter, dispatch.getOutputs(), options, state);
+    if (failed(inputs) || failed(outputs))
+      return failure();
+    auto lowered = DispatchOp::create(rewriter, op->getLoc(), TypeRange(),
+                                      dispatch.getKind(), dispatch.getClauses(),
+                                      *inputs, *outputs);
+    lowered->setDiscardableAttrs(op->getDiscardableAttrDictionary());
+    for (auto [from, to] : llvm::zip(op->getRegions(), lowered->getRegions()))
+      rewriter.inlineRegionBefore(from, to, to.end());
+
+    // A strided destination got a dense stand-in, which goes back into it.
+    SmallVector<Value> results;
+    for (auto [tensor, dense] : llvm::zip(dispatch.getOutputs(), *outputs)) {
+      FailureOr<Value> buffer = getBuffer(rewriter, tensor, options, state);
+      if (failed(buffer) ||
+          (!cast<MemRefType>(buffer->getType()).getLayout().isIdentity() &&
+           failed(
+               options.createMemCpy(rewriter, op->getLoc(), dense, *buffer))))
+        return failure();
+      results.push_back(*buffer);
+    }
+    replaceOpWithBufferizedValues(rewriter, op, results);
+    return success();
+  }
+};
+
+template <typename OpTy>
+struct OperatorModel
+    : BufferizableOpInterface::ExternalModel<OperatorModel<OpTy>, OpTy> {
+  bool bufferizesToAllocation(Operation *, Value) const { return true; }
+  bool bufferizesToMemoryRead(Operation *, OpOperand &,
+                              const AnalysisState &) const {
+    return true;
+  }
+  bool bufferizesToMemoryWrite(Operation *, OpOperand &,
+                               const AnalysisState &) const {
+    return false;
+  }
+  AliasingValueList getAliasingValues(Operation *, OpOperand &,
+                                      const AnalysisState &) const {
+    return {};
+  }
+  FailureOr<BufferLikeType> getBufferType(Operation *, Value value,
+                                          const BufferizationOptions &,
+                                          const BufferizationState &,
+                                          SmallVector<Value> &) const {
+    return cast<BufferLikeType>(getDenseType(value.getType()));
+  }
+
+  LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
+                          const BufferizationOptions &options,
+                          BufferizationState &state) const {
+    auto publicOp = cast<OperatorInterface>(op);
+    auto inputs = getDenseBuffers(rewriter, op->getOperands(), options, state);
+    if (failed(inputs))
+      return failure();
+    SmallVector<Value> outputs;
+    for (auto [type, sizes] : llvm::zip(op->getResultTypes(),
+                                        reifyResultSizes(rewriter, publicOp))) {
+      FailureOr<Value> buffer =
+          options.createAlloc(rewriter, op->getLoc(), getDenseType(type),
+                              decomposeMixedValues(sizes).second);
+      if (failed(buffer))
+        return failure();
+      outputs.push_back(*buffer);
+    }
+    buildDispatch(rewriter, publicOp, *inputs, outputs);
+    replaceOpWithBufferizedValues(rewriter, op, outputs);
+    return success();
+  }
+};
+} // namespace
+
+template <typename... OpTys>
+static void attachOperatorModels(MLIRContext &context) {
+  (OpTys::template attachInterface<OperatorModel<OpTys>>(context), ...);
+}
+
+void pluck::registerBufferizationModels(DialectRegistry &registry) {
+  registry.addExtension(+[](MLIRContext *context, PluckDialect *) {
+    DispatchOp::attachInterface<DispatchModel>(*context);
+    attachOperatorModels<EmbeddingLookupOp, MoEReRoutingOp, SparseAttentionOp,
+                         TopKOp>(*context);
+  });
+}

@@ -1,0 +1,177 @@
+//===- Bufferize.cpp - The boundary of both targets -----------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
+#include "mlir/Dialect/Bufferization/Transforms/Transforms.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/MemRef/Transforms/Transforms.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Tensor/Utils/Utils.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "pluck/Dialect/Pluck/Transforms/Passes.h"
+
+namespace mlir::pluck {
+#define GEN_PASS_DEF_BUFFERIZEPASS
+#include "pluck/Dialect/Pluck/Transforms/Passes.h.inc"
+} // namespace mlir::pluck
+
+using namespace mlir;
+using namespace mlir::pluck;
+
+static MemRefType getBufferType(RankedTensorType type) {
+  return MemRefType::get(type.getShape(), type.getElementType());
+}
+
+static void convertArguments(func::FuncOp function) {
+  ImplicitLocOpBuilder builder(function.getLoc(), function.getBody());
+  for (BlockArgument argument : function.getArguments()) {
+    auto type = dyn_cast<RankedTensorType>(argument.getType());
+    if (!type)
+      continue;
+    argument.setType(getBufferType(type));
+    auto tensor = bufferization::ToTensorOp::create(
+        builder, type, argument, /*restrict=*/true, /*writable=*/false);
+    argument.replaceAllUsesExcept(tensor, tensor);
+  }
+}
+
+static void convertResults(func::FuncOp function) {
+  Block &body = function.getBody().front();
+  Operation *terminator = body.getTerminator();
+  ImplicitLocOpBuilder builder(terminator->getLoc(), terminator);
+  SmallVector<DictionaryAttr> attributes;
+  function.getAllArgAttrs(attributes);
+  SmallVector<Value> returned;
+  for (auto [number, result] : llvm::enumerate(terminator->getOperands())) {
+    auto type = dyn_cast<RankedTensorType>(result.getType());
+    if (!type) {
+      returned.push_back(result);
+      continue;
+    }
+    llvm::append_range(returned, tensor::createDynamicDimValues(
+                                     builder, builder.getLoc(), result));
+    Value buffer = body.addArgument(getBufferType(type), builder.getLoc());
+    attributes.push_back(builder.getDictionaryAttr(
+        {{kResultAttr,
+          builder.getI64IntegerAttr(static_cast<int64_t>(number))}}));
+    bufferization::MaterializeInDestinationOp::create(
+        builder, Type(), result, buffer, /*restrict=*/true, /*writable=*/true);
+  }
+  terminator->setOperands(returned);
+  function.removeResAttrsAttr();
+  function.setType(
+      builder.getFunctionType(body.getArgumentTypes(), ValueRange(returned)));
+  function.setAllArgAttrs(attributes);
+}
+
+/// The earliest tensor that is sure to have the shape of `tensor`. Upstream
+/// follows only slices through loops.
+static Value findShapeSource(Value tensor) {
+  auto result = dyn_cast<OpResult>(tensor);
+  if (!result)
+    return tensor;
+  Operation *op = result.getOwner();
+  unsigned number = result.getResultNumber();
+  auto yielded = [&](Region &region, unsigned skipped = 0) {
+    return findShapeSource(
+        region.front().getTerminator()->getOperand(skipped + number));
+  };
+  if (auto destinationStyle = dyn_cast<DestinationStyleOpInterface>(op))
+    return findShapeSource(destinationStyle.getTiedOpOperand(result)->get());
+  if (auto branch = dyn_cast<scf::IfOp>(op)) {
+    Value source = yielded(branch.getThenRegion());
+    return source == yielded(branch.getElseRegion()) ? source : tensor;
+  }
+  if (auto loop = dyn_cast<scf::ForOp>(op);
+      loop && yielded(loop.getRegion()) == loop.getRegionIterArg(number))
+    return findShapeSource(loop.getInitArgs()[number]);
+  if (auto loop = dyn_cast<scf::WhileOp>(op);
+      loop && number < loop.getInits().size() &&
+      yielded(loop.getBefore(), 1) == loop.getBeforeArguments()[number] &&
+      yielded(loop.getAfter()) == loop.getAfterArguments()[number])
+    return findShapeSource(loop.getInits()[number]);
+  return tensor;
+}
+
+static LogicalResult takeDimOfShapeSource(tensor::DimOp dim,
+                                          PatternRewriter &rewriter) {
+  Value source = findShapeSource(dim.getSource());
+  if (source == dim.getSource())
+    return failure();
+  rewriter.modifyOpInPlace(dim, [&] { dim.getSourceMutable().assign(source); });
+  return success();
+}
+
+/// Computes sizes from the inputs. Once a tensor lives in a result's buffer,
+/// its size would otherwise be read from there, where the plan cannot follow
+/// it.
+static LogicalResult resolveSizes(func::FuncOp function) {
+  MLIRContext *context = function.getContext();
+  RewritePatternSet patterns(context);
+  memref::populateResolveRankedShapedTypeResultDimsPatterns(patterns);
+  memref::populateResolveShapedTypeResultDimsPatterns(patterns);
+  patterns.add(takeDimOfShapeSource);
+  tensor::DimOp::getCanonicalizationPatterns(patterns, context);
+  return applyPatternsGreedily(function, std::move(patterns));
+}
+
+/// Gives each use of a `tensor.empty` its own, so that each can become a
+/// result.
+static void unshareEmptyTensors(func::FuncOp function) {
+  function.walk([](tensor::EmptyOp empty) {
+    OpBuilder builder(empty);
+    while (empty.getResult().hasNUsesOrMore(2))
+      empty->use_begin()->set(builder.clone(*empty)->getResult(0));
+  });
+}
+
+static LogicalResult bufferize(func::FuncOp function, ModuleOp module) {
+  bool takesTensors =
+      llvm::any_of(llvm::concat<const Type>(function.getArgumentTypes(),
+                                            function.getResultTypes()),
+                   llvm::IsaPred<TensorType>);
+  if (takesTensors) {
+    if (!function.getBody().hasOneBlock() ||
+        !function.symbolKnownUseEmpty(module))
+      return function.emitOpError(
+          "takes or returns tensors, so it requires one block and no callers; "
+          "run --inline first");
+    convertArguments(function);
+    convertResults(function);
+  }
+  if (failed(resolveSizes(function)))
+    return failure();
+  unshareEmptyTensors(function);
+
+  bufferization::OneShotBufferizationOptions options;
+  options.bufferAlignment = 0;
+  IRRewriter rewriter(function.getContext());
+  bufferization::OneShotAnalysisState analysis(function, options);
+  if (failed(bufferization::analyzeOp(function, analysis)) ||
+      failed(
+          bufferization::eliminateEmptyTensors(rewriter, function, analysis)))
+    return failure();
+  function.walk([&](tensor::EmptyOp empty) {
+    rewriter.setInsertionPoint(empty);
+    rewriter.replaceOpWithNewOp<bufferization::AllocTensorOp>(
+        empty, empty.getType(), empty.getDynamicSizes());
+  });
+  bufferization::BufferizationState state;
+  return bufferization::runOneShotBufferize(function, options, state);
+}
+
+namespace {
+struct Bufferize : pluck::impl::BufferizePassBase<Bufferize> {
+  void runOnOperation() final {
+    for (auto function : getOperation().getOps<func::FuncOp>())
+      if (!function.isExternal() && failed(bufferize(function, getOperation())))
+        return signalPassFailure();
+  }
+};
+} // namespace

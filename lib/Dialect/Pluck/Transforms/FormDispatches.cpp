@@ -1,0 +1,50 @@
+//===- FormDispatches.cpp - Public ops to dispatches ----------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Dialect/Pluck/Transforms/FormDispatches.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "pluck/Dialect/Pluck/Transforms/Passes.h"
+
+namespace mlir::pluck {
+#define GEN_PASS_DEF_FORMDISPATCHESPASS
+#include "pluck/Dialect/Pluck/Transforms/Passes.h.inc"
+} // namespace mlir::pluck
+
+using namespace mlir;
+using namespace mlir::pluck;
+
+DispatchOp pluck::buildDispatch(OpBuilder &builder, OperatorInterface op,
+                                ValueRange inputs, ValueRange outputs) {
+  auto clauses =
+      dyn_cast_if_present<DictionaryAttr>(op->getPropertiesAsAttribute());
+  bool onTensors = isa<TensorType>(outputs.front().getType());
+  auto dispatch = DispatchOp::create(
+      builder, op.getLoc(), onTensors ? TypeRange(outputs) : TypeRange(),
+      op->getName().getIdentifier(),
+      clauses ? clauses : builder.getDictionaryAttr({}), inputs, outputs);
+  dispatch->setDiscardableAttrs(op->getDiscardableAttrDictionary());
+  return dispatch;
+}
+
+namespace {
+struct FormDispatches : pluck::impl::FormDispatchesPassBase<FormDispatches> {
+  void runOnOperation() final {
+    IRRewriter rewriter(&getContext());
+    getOperation()->walk([&](OperatorInterface op) {
+      rewriter.setInsertionPoint(op);
+      SmallVector<Value> outputs;
+      for (auto [type, sizes] :
+           llvm::zip(op->getResultTypes(), reifyResultSizes(rewriter, op)))
+        outputs.push_back(tensor::EmptyOp::create(
+            rewriter, op.getLoc(), type, decomposeMixedValues(sizes).second));
+      rewriter.replaceOp(
+          op, buildDispatch(rewriter, op, op->getOperands(), outputs));
+    });
+  }
+};
+} // namespace

@@ -1,0 +1,243 @@
+//===- InsertShapeChecks.cpp - Checks at run time -------------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
+#include "pluck/Dialect/Pluck/IR/HostOps.h"
+#include "pluck/Dialect/Pluck/IR/Operator.h"
+#include "pluck/Dialect/Pluck/Transforms/Passes.h"
+#include "llvm/Support/FormatVariadic.h"
+
+namespace mlir::pluck {
+#define GEN_PASS_DEF_INSERTSHAPECHECKSPASS
+#include "pluck/Dialect/Pluck/Transforms/Passes.h.inc"
+} // namespace mlir::pluck
+
+using namespace mlir;
+using namespace mlir::pluck;
+using arith::CmpIPredicate;
+
+namespace {
+/// Goes through a function in order, and knows the sizes of each tensor so far.
+class Checker {
+public:
+  explicit Checker(func::FuncOp function)
+      : function(function), builder(function.getLoc(), function.getBody()) {}
+
+  LogicalResult run();
+
+private:
+  void visit(Operation *op);
+  void checkOperator(OperatorInterface op);
+  void checkCast(tensor::CastOp op);
+  void checkDivision(Operation *op, bool isSigned);
+  void checkRule(const SizeRule &rule);
+  void define(Value tensor, SmallVector<Value> tensorSizes, const Twine &name);
+  void require(Value condition, const Twine &message, ValueRange values = {});
+
+  Value resolve(const Extent &extent);
+  Value number(int64_t value) {
+    return arith::ConstantIndexOp::create(builder, value);
+  }
+  Value compare(CmpIPredicate predicate, Value lhs, Value rhs) {
+    return builder.createOrFold<arith::CmpIOp>(predicate, lhs, rhs);
+  }
+
+  func::FuncOp function;
+  ImplicitLocOpBuilder builder;
+  DenseMap<Value, SmallVector<Value>> sizes;
+  /// What starts each message: the op being visited.
+  std::string subject;
+  bool broken = false;
+};
+} // namespace
+
+void Checker::require(Value condition, const Twine &message,
+                      ValueRange values) {
+  if (broken || matchPattern(condition, m_One()))
+    return;
+  std::string text = subject + message.str();
+  if (!matchPattern(condition, m_Zero())) {
+    RequireOp::create(builder, condition, text, values);
+    return;
+  }
+  for (auto [i, value] : llvm::enumerate(values)) {
+    std::optional<int64_t> known = getConstantIntValue(value);
+    text.replace(text.find("{" + std::to_string(i) + "}"), 3,
+                 known ? std::to_string(*known) : "?");
+  }
+  emitError(builder.getLoc(), text);
+  broken = true;
+}
+
+Value Checker::resolve(const Extent &extent) {
+  if (std::optional<int64_t> size = extent.getStatic())
+    return number(*size);
+  Value size = extent.source.getType().isIndex()
+                   ? extent.source
+                   : sizes[extent.source][extent.dimension];
+  return builder.createOrFold<arith::AddIOp>(size, number(extent.addend));
+}
+
+/// Records a tensor's sizes, and keeps their product so far below 2^63 that no
+/// later arithmetic on them overflows. An empty dimension counts as 1, since
+/// kernels multiply the others.
+void Checker::define(Value tensor, SmallVector<Value> tensorSizes,
+                     const Twine &name) {
+  Value room = number(int64_t(1) << 48);
+  for (Value size : tensorSizes)
+    room = builder.createOrFold<arith::DivSIOp>(
+        room, builder.createOrFold<arith::MaxSIOp>(size, number(1)));
+  require(compare(CmpIPredicate::sgt, room, number(0)),
+          "requires the sizes of " + name + " to multiply to 2^48 at most");
+  sizes[tensor] = std::move(tensorSizes);
+}
+
+void Checker::checkRule(const SizeRule &rule) {
+  Value found = resolve(rule.found);
+  Value expected = resolve(rule.expected);
+  Value holds;
+  switch (rule.relation) {
+  case SizeRule::Equals:
+    holds = compare(CmpIPredicate::eq, found, expected);
+    break;
+  case SizeRule::AtLeast:
+    holds = compare(CmpIPredicate::sge, found, expected);
+    break;
+  case SizeRule::AtMost:
+    holds = compare(CmpIPredicate::sle, found, expected);
+    break;
+  case SizeRule::Divides:
+    Value times = builder.createOrFold<arith::DivSIOp>(
+        expected, builder.createOrFold<arith::MaxSIOp>(found, number(1)));
+    holds =
+        compare(CmpIPredicate::eq,
+                builder.createOrFold<arith::MulIOp>(times, found), expected);
+    break;
+  }
+  require(holds, rule.describe("{0}", "{1}"), {found, expected});
+}
+
+void Checker::checkOperator(OperatorInterface op) {
+  ShapeRules shape = op.getShapeRules();
+  for (const SizeRule &rule : shape.rules)
+    checkRule(rule);
+  for (auto [result, extents] : llvm::zip(op->getResults(), shape.results))
+    define(result,
+           llvm::map_to_vector(extents,
+                               [&](const Extent &e) { return resolve(e); }),
+           "result " + Twine(result.getResultNumber()));
+}
+
+void Checker::checkCast(tensor::CastOp op) {
+  SmallVector<Value> source = sizes[op.getSource()];
+  for (auto [i, size] : llvm::enumerate(op.getType().getShape())) {
+    if (ShapedType::isDynamic(size))
+      continue;
+    require(compare(CmpIPredicate::eq, source[i], number(size)),
+            "requires dimension " + Twine(i) + " of its source to be " +
+                Twine(size) + ", but found {0}",
+            source[i]);
+    source[i] = number(size);
+  }
+  sizes[op] = source;
+}
+
+void Checker::checkDivision(Operation *op, bool isSigned) {
+  Type type = op->getResult(0).getType();
+  if (!type.isIntOrIndex())
+    return;
+  unsigned width = type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
+  auto differs = [&](unsigned operand, const APInt &value) {
+    return compare(CmpIPredicate::ne, op->getOperand(operand),
+                   arith::ConstantOp::create(
+                       builder, builder.getIntegerAttr(type, value)));
+  };
+  require(differs(1, APInt::getZero(width)), "divides by zero");
+  if (!isSigned)
+    return;
+  Value notLowest = differs(0, APInt::getSignedMinValue(width));
+  require(builder.createOrFold<arith::OrIOp>(
+              notLowest, differs(1, APInt::getAllOnes(width))),
+          "overflows");
+}
+
+void Checker::visit(Operation *op) {
+  builder.setInsertionPoint(op);
+  builder.setLoc(op->getLoc());
+  subject = llvm::formatv("'{0}' op ", op->getName());
+  auto dim = dyn_cast<tensor::DimOp>(op);
+  auto castOp = dyn_cast<tensor::CastOp>(op);
+  if (auto publicOp = dyn_cast<OperatorInterface>(op))
+    return checkOperator(publicOp);
+  if (castOp && castOp.getType().hasRank() &&
+      sizes.contains(castOp.getSource()))
+    return checkCast(castOp);
+  if (dim && sizes.contains(dim.getSource())) {
+    ArrayRef<Value> known = sizes[dim.getSource()];
+    std::optional<int64_t> index = dim.getConstantIndex();
+    if (index && static_cast<size_t>(*index) < known.size())
+      dim.replaceAllUsesWith(known[*index]);
+    return;
+  }
+
+  if (isa<arith::DivSIOp, arith::RemSIOp, arith::CeilDivSIOp,
+          arith::FloorDivSIOp>(op))
+    checkDivision(op, /*isSigned=*/true);
+  if (isa<arith::DivUIOp, arith::RemUIOp, arith::CeilDivUIOp>(op))
+    checkDivision(op, /*isSigned=*/false);
+  SmallVector<Value> folded;
+  if (isa_and_present<arith::ArithDialect>(op->getDialect()) && !broken &&
+      succeeded(builder.tryFold(op, folded)) && !folded.empty())
+    op->replaceAllUsesWith(folded);
+
+  builder.setInsertionPointAfter(op);
+  for (Value result : op->getResults())
+    if (isa<RankedTensorType>(result.getType()))
+      define(result,
+             getValueOrCreateConstantIndexOp(
+                 builder, op->getLoc(),
+                 tensor::getMixedSizes(builder, op->getLoc(), result)),
+             "its result");
+}
+
+LogicalResult Checker::run() {
+  SmallVector<Operation *> ops(
+      llvm::make_pointer_range(function.getBody().front()));
+  subject = llvm::formatv("@{0} ", function.getName());
+  // Braces in a message stand for numbers.
+  llvm::replace(subject, '{', '(');
+  for (BlockArgument argument : function.getArguments()) {
+    if (!isa<RankedTensorType>(argument.getType()))
+      continue;
+    std::string name = llvm::formatv("argument {0}", argument.getArgNumber());
+    SmallVector<Value> dims = getValueOrCreateConstantIndexOp(
+        builder, function.getLoc(),
+        tensor::getMixedSizes(builder, function.getLoc(), argument));
+    for (auto [i, size] : llvm::enumerate(dims))
+      require(compare(CmpIPredicate::sge, size, number(0)),
+              "requires dimension " + Twine(i) + " of " + name +
+                  " to be at least 0, but found {0}",
+              size);
+    define(argument, dims, name);
+  }
+  for (Operation *op : ops)
+    visit(op);
+  return failure(broken);
+}
+
+namespace {
+struct InsertShapeChecks
+    : pluck::impl::InsertShapeChecksPassBase<InsertShapeChecks> {
+  void runOnOperation() final {
+    if (!getOperation().isExternal() && failed(Checker(getOperation()).run()))
+      signalPassFailure();
+  }
+};
+} // namespace

@@ -1,0 +1,163 @@
+//===- Host.cpp - The host code around kernels ----------------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Kernels/Builder/Kernel.h"
+
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "pluck/Dialect/Pluck/IR/Operator.h"
+
+namespace mlir::pluck::kernels {
+
+/// Below the limit of a grid, and a multiple of every cluster's size.
+static constexpr int64_t kMaxGrid = int64_t(1) << 30;
+
+Host::Host(Operation *op, SymbolTable &kernels, const Chip &chip,
+           bool reportFaults)
+    : Builder(op->getLoc(), op), kernels(kernels), chip(chip) {
+  if (auto site = op->getAttrOfType<IntegerAttr>(kFaultSiteAttr);
+      site && reportFaults)
+    faultSite = site.getInt();
+}
+
+Int Host::dim(Value memref, int64_t dimension) {
+  return Int(*this, createOrFold<memref::DimOp>(memref, dimension)).to(64);
+}
+
+Int Host::product(Value memref, int64_t begin, int64_t end) {
+  Int result = i64(1);
+  for (int64_t i = begin; i < end; ++i)
+    result *= dim(memref, i);
+  return result;
+}
+
+Int Host::elements(Value memref) {
+  return product(memref, 0, cast<MemRefType>(memref.getType()).getRank());
+}
+
+Int Host::sizeClause(Value value, IntegerAttr literal) {
+  return value ? Int(*this, value).to(64) : i64(literal.getInt());
+}
+
+Int Host::getAddress(Value memref) {
+  return Int(*this,
+             memref::ExtractAlignedPointerAsIndexOp::create(*this, memref))
+      .to(64);
+}
+
+/// `memref` without the casts that only hide its static sizes.
+static Value skipCasts(Value memref) {
+  while (auto castOp = memref.getDefiningOp<memref::CastOp>())
+    memref = castOp.getSource();
+  return memref;
+}
+
+Pred Host::isAligned(Value memref, int bytes) {
+  if (skipCasts(memref).getDefiningOp<memref::GetGlobalOp>())
+    return boolean(true);
+  return (getAddress(memref) & (bytes - 1)) == 0;
+}
+
+Value Host::scratch(Type element, const Int &count) {
+  if (count.known() == 0)
+    return nullptr;
+  return memref::AllocOp::create(
+      *this, MemRefType::get({ShapedType::kDynamic}, element),
+      count.to(getIndexType()).get());
+}
+
+void Host::launch(const Twine &name, const Launch &shape,
+                  function_ref<void(Kernel &)> body) {
+  loop<Int>(0, shape.blocks, kMaxGrid, [&](const Int &firstBlock) {
+    OpBuilder detached(getContext());
+    auto function = gpu::GPUFuncOp::create(detached, getLoc(), name.str(),
+                                           getFunctionType({}, {}));
+    function->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), getUnitAttr());
+    kernels.insert(function);
+
+    auto maxThreads =
+        static_cast<int32_t>(shape.threads.known().value_or(shape.maxThreads));
+    function->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(),
+                      getDenseI32ArrayAttr({maxThreads, 1, 1}));
+    if (shape.residentThreads)
+      function->setAttr(
+          NVVM::NVVMDialect::getMinctasmAttrName(),
+          getI32IntegerAttr(std::min(16, shape.residentThreads / maxThreads)));
+
+    Kernel kernel(*this, function, shape, firstBlock);
+    body(kernel);
+    if (shape.sharedBytes.known() != 0)
+      function->setAttr(kMaxSharedAttr,
+                        getI64IntegerAttr(shape.sharedBytes.known().value_or(
+                            chip.maxSharedBytes - kernel.staticSharedBytes)));
+    gpu::ReturnOp::create(kernel);
+    sortPureOps(function.front().begin(), function.front().end());
+
+    Value one = index(1).get();
+    auto along = [&](const Int &x) {
+      return gpu::KernelDim3{firstBlock.like(x).to(getIndexType()).get(), one,
+                             one};
+    };
+    std::optional<gpu::KernelDim3> cluster;
+    if (shape.cluster.known() != 1)
+      cluster = along(shape.cluster);
+    Value sharedBytes;
+    if (shape.sharedBytes.known() != 0)
+      sharedBytes = firstBlock.like(shape.sharedBytes).to(32).get();
+    gpu::LaunchFuncOp::create(*this, function,
+                              along(min(shape.blocks - firstBlock, kMaxGrid)),
+                              along(shape.threads), sharedBytes,
+                              kernel.operands, Type(), ValueRange(), cluster);
+  });
+}
+
+Buffer Kernel::importBuffer(Value memref, bool written) {
+  if (!memref)
+    return {};
+  Type element =
+      getStorageType(cast<MemRefType>(memref.getType()).getElementType());
+  memref = skipCasts(memref);
+  if (auto global = memref.getDefiningOp<memref::GetGlobalOp>())
+    return importConstant(global, element);
+  if (!parameters.contains(memref)) {
+    Type type = LLVM::LLVMPointerType::get(
+        getContext(), static_cast<unsigned>(Space::Global));
+    Value pointer = import(
+        LLVM::IntToPtrOp::create(host, type, host.getAddress(memref).get()));
+    parameters[memref] = pointer;
+    unsigned number = cast<BlockArgument>(pointer).getArgNumber();
+    function.setArgAttr(number, LLVM::LLVMDialect::getNoAliasAttrName(),
+                        getUnitAttr());
+    if (!written)
+      function.setArgAttr(number, LLVM::LLVMDialect::getReadonlyAttrName(),
+                          getUnitAttr());
+  }
+  return {*this, parameters[memref], element};
+}
+
+/// A constant tensor becomes a global of the kernels' module.
+Buffer Kernel::importConstant(Operation *getGlobalOp, Type element) {
+  auto global = SymbolTable::lookupNearestSymbolFrom<memref::GlobalOp>(
+      host.kernels.getOp()->getParentOp(),
+      cast<memref::GetGlobalOp>(getGlobalOp).getNameAttr());
+  auto data = cast<DenseElementsAttr>(global.getInitialValueAttr());
+  unsigned width = element.getIntOrFloatBitWidth();
+  SmallVector<APInt> numbers;
+  if (isa<FloatType>(data.getElementType()))
+    data = data.bitcast(element);
+  for (const APInt &number : data.getValues<APInt>())
+    numbers.push_back(number.zext(width));
+  // PTX has no empty arrays.
+  numbers.resize(std::max<size_t>(numbers.size(), 1), APInt(width, 0));
+  auto count = static_cast<int64_t>(numbers.size());
+  return getGlobal(
+      global.getName(), Space::Global, element, count,
+      DenseElementsAttr::get(RankedTensorType::get({count}, element), numbers),
+      /*isExternal=*/false);
+}
+
+} // namespace mlir::pluck::kernels

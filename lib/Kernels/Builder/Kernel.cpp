@@ -1,0 +1,176 @@
+//===- Kernel.cpp - The body of a kernel ----------------------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Kernels/Builder/Kernel.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/IR/IRMapping.h"
+
+namespace mlir::pluck::kernels {
+
+Kernel::Kernel(Host &host, gpu::GPUFuncOp function, const Launch &shape,
+               const Int &firstBlock)
+    : Builder(function.getLoc(), function.getBody()), host(host),
+      function(function) {
+  IntegerAttr bound =
+      getIndexAttr(shape.threads.known().value_or(shape.maxThreads));
+  threadIndex =
+      UInt(*this, gpu::ThreadIdOp::create(*this, gpu::Dimension::x, bound))
+          .to(32);
+  threadCount =
+      shape.threads.known()
+          ? u32(bound.getInt())
+          : UInt(*this,
+                 gpu::BlockDimOp::create(*this, gpu::Dimension::x, bound))
+                .to(32);
+  // The bound lets LLVM divide the block's number in 32 bits.
+  bound = getIndexAttr(
+      std::min<int64_t>(shape.blocks.known().value_or(INT32_MAX), INT32_MAX));
+  blockIndex =
+      UInt(*this, gpu::BlockIdOp::create(*this, gpu::Dimension::x, bound))
+          .to(64);
+  blockIndex += UInt(arg(firstBlock));
+}
+
+Value Kernel::import(Value hostValue) {
+  if (auto constant = hostValue.getDefiningOp<arith::ConstantOp>())
+    return clone(*constant)->getResult(0);
+  Value &parameter = parameters[hostValue];
+  if (!parameter) {
+    operands.push_back(hostValue);
+    (void)function.insertArgument(function.getNumArguments(),
+                                  hostValue.getType(), {}, getLoc());
+    parameter = function.getArguments().back();
+  }
+  return parameter;
+}
+
+Buffer Kernel::getGlobal(StringRef name, Space space, Type element,
+                         int64_t count, Attribute initial, bool isExternal) {
+  auto global = host.kernels.lookup<LLVM::GlobalOp>(name);
+  if (!global) {
+    OpBuilder detached(getContext());
+    global = LLVM::GlobalOp::create(
+        detached, getLoc(), LLVM::LLVMArrayType::get(element, count),
+        /*isConstant=*/initial && !isExternal,
+        isExternal ? LLVM::Linkage::External : LLVM::Linkage::Internal, name,
+        initial, /*alignment=*/16, static_cast<unsigned>(space));
+    host.kernels.insert(global,
+                        host.kernels.getOp()->getRegion(0).front().begin());
+  }
+  return {*this, LLVM::AddressOfOp::create(*this, global), element};
+}
+
+Buffer Kernel::shared(Type element, int count) {
+  std::string name =
+      (function.getName() + "_shared" + Twine(staticSharedBytes)).str();
+  Buffer array =
+      getGlobal(name, Space::Shared, element, count, {}, /*isExternal=*/false);
+  staticSharedBytes +=
+      static_cast<int>(llvm::alignTo<16>(count * array.getElementBytes()));
+  return array;
+}
+
+Buffer Kernel::dynamicShared() {
+  // `gpu.dynamic_shared_memory` would become a static array of one byte.
+  return getGlobal("pluck_shared", Space::Shared, getI8Type(), 0, {},
+                   /*isExternal=*/true);
+}
+
+UInt Kernel::globalWarp() const {
+  return block() * (threads() / kWarpSize).to(64) + warp().to(64);
+}
+
+void Kernel::strided(const UInt &count, function_ref<void(UInt)> body) {
+  std::optional<int64_t> known = count.known();
+  if (known && *known <= threads().known().value_or(kWarpSize))
+    when(thread() < count, [&] { body(thread()); });
+  else
+    loop<UInt>(thread(), count, threads(), body);
+}
+
+UInt Kernel::findHighestBit(const UInt &word) {
+  return {*this, LLVM::CallIntrinsicOp::create(
+                     *this, getI32Type(), getStringAttr("llvm.nvvm.flo.u"),
+                     ValueRange{word.get(), boolean(false).get()})
+                     .getResult(0)};
+}
+
+void Kernel::barrier() { gpu::BarrierOp::create(*this); }
+
+void Kernel::syncWarp() { NVVM::SyncWarpOp::create(*this, u32(-1).get()); }
+
+void Kernel::clusterArrive() {
+  NVVM::ClusterArriveOp::create(*this, UnitAttr());
+}
+
+void Kernel::clusterWait() { NVVM::ClusterWaitOp::create(*this, UnitAttr()); }
+
+Buffer Kernel::inBlock(const Buffer &buffer, const UInt &rank) {
+  Type type = LLVM::LLVMPointerType::get(getContext(),
+                                         static_cast<unsigned>(Space::Cluster));
+  return {*this,
+          NVVM::MapaOp::create(*this, type, buffer.get(),
+                               rank.materialize(*this, getI32Type())),
+          buffer.getElementType()};
+}
+
+void Kernel::reportFault(const Pred &broken, int kind, const Int &position,
+                         const Int &value) {
+  if (!host.faultSite)
+    return;
+  when(broken, [&] {
+    auto zeros = DenseElementsAttr::get(
+        RankedTensorType::get({4}, getI64Type()), int64_t(0));
+    Buffer record =
+        getGlobal(kFaultRecord, Space::Global, getI64Type(), 4, zeros,
+                  /*isExternal=*/true);
+    when(record.atomicCompareAndSwap(0, 1) == 0, [&] {
+      record.store(2, UInt(position.to(64)));
+      record.store(3, UInt(value.to(64)));
+      // The host trusts the rest once it sees the site.
+      NVVM::MembarOp::create(*this, NVVM::MemScopeKind::SYS);
+      record.store(1, host.faultSite + kind);
+    });
+  });
+}
+
+Value Kernel::inlineRegion(Region &region, ValueRange arguments) {
+  IRMapping mapping;
+  mapping.map(region.getArguments(), arguments);
+  auto lookup = [&](Value value) {
+    if (mapping.contains(value))
+      return mapping.lookup(value);
+    if (!value.getType().isIndex())
+      return import(value);
+    return arg(Int(host, value).to(64)).to(getIndexType()).get();
+  };
+  for (Operation &op : region.front().without_terminator()) {
+    auto load = dyn_cast<memref::LoadOp>(op);
+    if (!load) {
+      for (Value operand : op.getOperands())
+        mapping.map(operand, lookup(operand));
+      clone(op, mapping);
+      continue;
+    }
+    Int offset = i64(0);
+    for (auto [i, position] : llvm::enumerate(load.getIndices()))
+      offset =
+          offset * arg(host.dim(load.getMemRef(), static_cast<int64_t>(i))) +
+          Int(*this, lookup(position)).to(64);
+    UInt element = input(load.getMemRef())[offset];
+    mapping.map(load.getResult(),
+                isa<FloatType>(load.getType())
+                    ? floatFromBits(element, load.getType()).get()
+                    : element.to(load.getType()).get());
+  }
+  return lookup(region.front().getTerminator()->getOperand(0));
+}
+
+} // namespace mlir::pluck::kernels

@@ -1,0 +1,150 @@
+//===- Kernel.h - Kernels, and the host code around them ------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef PLUCK_LIB_KERNELS_BUILDER_KERNEL_H
+#define PLUCK_LIB_KERNELS_BUILDER_KERNEL_H
+
+#include "Kernels/Builder/Buffer.h"
+#include "Kernels/Chip.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/IR/SymbolTable.h"
+
+namespace mlir::pluck::kernels {
+
+inline constexpr int kWarpSize = 32;
+
+/// The device global that holds a fault: a claim, a site, a position, a value.
+inline constexpr StringLiteral kFaultRecord = "pluck_fault";
+/// On a kernel: the most dynamic shared memory that a launch asks for.
+inline constexpr StringLiteral kMaxSharedAttr = "pluck.max_dynamic_shared";
+
+class Kernel;
+
+/// The geometry of a launch, in host values.
+struct Launch {
+  /// Any number: none launches nothing, and more than a grid holds are split.
+  Int blocks;
+  /// A multiple of the warp's size, up to `maxThreads`.
+  Int threads;
+  /// The blocks in a cluster: 1, 2, 4 or 8.
+  Int cluster = 1;
+  Int sharedBytes = 0;
+  /// Needed when `threads` is not known while compiling.
+  int maxThreads = 0;
+  /// Limits registers so that this many threads fit a multiprocessor.
+  int residentThreads = 0;
+};
+
+/// Builds the host's side of one op. Its sizes are i64.
+class Host : public Builder {
+public:
+  /// `kernels` is the `gpu.module` that receives them. Faults are reported if
+  /// `op` has a site.
+  Host(Operation *op, SymbolTable &kernels, const Chip &chip,
+       bool reportFaults);
+
+  const Chip &getChip() const { return chip; }
+
+  Int dim(Value memref, int64_t dimension);
+  /// The product of the dimensions in `[begin, end)`.
+  Int product(Value memref, int64_t begin, int64_t end);
+  Int elements(Value memref);
+  /// A clause that is a literal or an `index` value.
+  Int sizeClause(Value value, IntegerAttr literal);
+  Pred isAligned(Value memref, int bytes);
+  /// Memory from the workspace. Not inside a branch or a loop.
+  Value scratch(Type element, const Int &count);
+
+  void launch(const Twine &name, const Launch &shape,
+              function_ref<void(Kernel &)> body);
+
+private:
+  friend class Kernel;
+
+  Int getAddress(Value memref);
+
+  SymbolTable &kernels;
+  const Chip &chip;
+  /// The op's first fault site, or 0.
+  int64_t faultSite = 0;
+};
+
+/// Builds the body of a kernel. Host values come in through `arg`.
+class Kernel : public Builder {
+public:
+  const Chip &getChip() const { return host.chip; }
+
+  /// A host scalar: a constant if it is known, else a parameter.
+  template <typename T>
+  T arg(const T &hostValue) {
+    return T(*this, import(hostValue.materialize(host, getI64Type())));
+  }
+  /// A host size that fits 32 bits.
+  UInt arg32(const Int &hostValue) {
+    return arg(UInt(host.i64(0).like(hostValue).to(32)));
+  }
+  /// A memref that the kernel only reads. Null gives a null buffer.
+  Buffer input(Value memref) { return importBuffer(memref, /*written=*/false); }
+  Buffer output(Value memref) { return importBuffer(memref, /*written=*/true); }
+
+  /// A new array in shared memory, aligned to 16 bytes.
+  Buffer shared(Type element, int count);
+  /// The bytes that the launch asked for.
+  Buffer dynamicShared();
+
+  UInt thread() const { return threadIndex; }
+  UInt lane() const { return threadIndex & (kWarpSize - 1); }
+  UInt warp() const { return threadIndex / kWarpSize; }
+  UInt threads() const { return threadCount; }
+  /// The block's number in the whole launch, in 64 bits.
+  UInt block() const { return blockIndex; }
+  /// The warp's number in the whole launch, in 64 bits.
+  UInt globalWarp() const;
+
+  /// The number of the highest bit that is set in `word`, which has one.
+  UInt findHighestBit(const UInt &word);
+
+  /// Runs `body` for `i` in `[0, count)`, dealt out to the block's threads.
+  void strided(const UInt &count, function_ref<void(UInt)> body);
+
+  void barrier();
+  void syncWarp();
+  void clusterArrive();
+  void clusterWait();
+  /// `buffer` as it lies in another block of the cluster.
+  Buffer inBlock(const Buffer &buffer, const UInt &rank);
+
+  /// Reports fault number `kind` of the op, if `broken`.
+  void reportFault(const Pred &broken, int kind, const Int &position,
+                   const Int &value);
+
+  /// Clones a dispatch's region here, and gives what it yields.
+  Value inlineRegion(Region &region, ValueRange arguments);
+
+private:
+  friend class Host;
+
+  Kernel(Host &host, gpu::GPUFuncOp function, const Launch &shape,
+         const Int &firstBlock);
+
+  Value import(Value hostValue);
+  Buffer importBuffer(Value memref, bool written);
+  Buffer importConstant(Operation *getGlobal, Type element);
+  Buffer getGlobal(StringRef name, Space space, Type element, int64_t count,
+                   Attribute initial, bool isExternal);
+
+  Host &host;
+  gpu::GPUFuncOp function;
+  SmallVector<Value> operands;
+  DenseMap<Value, Value> parameters;
+  UInt threadIndex, threadCount, blockIndex;
+  int staticSharedBytes = 0;
+};
+
+} // namespace mlir::pluck::kernels
+
+#endif // PLUCK_LIB_KERNELS_BUILDER_KERNEL_H

@@ -1,0 +1,31 @@
+add_pluck_library(PluckKernels
+  Attention/Rows.cpp
+  Builder/Buffer.cpp
+  Builder/ControlFlow.cpp
+  Builder/Host.cpp
+  Builder/Kernel.cpp
+  Builder/Scalar.cpp
+  Chip.cpp
+  Collectives/Block.cpp
+  Collectives/Histogram.cpp
+  Collectives/OnlineSoftmax.cpp
+  Collectives/RowCopy.cpp
+  Collectives/Warp.cpp
+  Copy.cpp
+  Embedding/Lookup.cpp
+  MoE/ReRouting.cpp
+  TopK/ArgMax.cpp
+  TopK/Block.cpp
+  TopK/BlockPlan.cpp
+  TopK/Choice.cpp
+  TopK/Large.cpp
+  TopK/Narrow.cpp
+  TopK/Problem.cpp
+  TopK/Ranks.cpp
+  TopK/Segment.cpp
+  TopK/SubWarp.cpp
+  TopK/Warp.cpp
+
+  LINK_LIBS
+  PluckDialect
+  )

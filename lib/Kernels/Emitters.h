@@ -1,0 +1,28 @@
+//===- Emitters.h - From a dispatch to kernels and launches ---------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef PLUCK_LIB_KERNELS_EMITTERS_H
+#define PLUCK_LIB_KERNELS_EMITTERS_H
+
+#include "Kernels/Builder/Kernel.h"
+#include "pluck/Dialect/Pluck/IR/DispatchOps.h"
+
+namespace mlir::pluck::kernels {
+
+/// Each emits the host code for a dispatch on memrefs, and the kernels that
+/// this code can choose.
+void emitEmbeddingLookup(Host &host, DispatchOp dispatch);
+void emitMoEReRouting(Host &host, DispatchOp dispatch);
+void emitSparseAttention(Host &host, DispatchOp dispatch);
+void emitTopK(Host &host, DispatchOp dispatch);
+
+/// Copies one dense memref into another.
+void emitCopy(Host &host, Value source, Value destination);
+
+} // namespace mlir::pluck::kernels
+
+#endif // PLUCK_LIB_KERNELS_EMITTERS_H

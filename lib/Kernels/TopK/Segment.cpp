@@ -1,0 +1,142 @@
+//===- Segment.cpp - The part of a row that a block selects from ----------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Kernels/TopK/Segment.h"
+
+namespace mlir::pluck::kernels {
+
+void forEachLoaded(Kernel &k, const UInt &count,
+                   function_ref<UInt(const UInt &)> load,
+                   function_ref<void(const UInt &, const UInt &)> use) {
+  constexpr int kInFlight = 4;
+  UInt threads = k.threads().to(count.type());
+  Var<UInt> next = k.thread().to(count.type());
+  k.whileLoop([&] { return next + (kInFlight - 1) * threads < count; },
+              [&] {
+                SmallVector<UInt> loaded;
+                for (int i = 0; i < kInFlight; ++i)
+                  loaded.push_back(load(next + i * threads));
+                for (int i = 0; i < kInFlight; ++i)
+                  use(next + i * threads, loaded[i]);
+                next += kInFlight * threads;
+              });
+  k.loop<UInt>(next, count, threads, [&](const UInt &i) { use(i, load(i)); });
+}
+
+Tile Segment::getTile(const TopKProblem &problem, const Level &level) {
+  unsigned bits = level.input ? RankCode::getRankBits(problem.element, 32)
+                              : problem.elementBytes * 8;
+  if (problem.isStrided && !level.input)
+    return {1, 8, bits};
+  int unitElements = static_cast<int>(128 / bits);
+  return {unitElements, std::min(4, 32 / unitElements), bits};
+}
+
+/// The length of each of `segments` segments of `total` entries. All but the
+/// last have at least `keep`, so that what they select lies end to end. They
+/// follow the window and not the row, so a short window costs only its own
+/// length.
+static UInt getSegmentLength(const UInt &total, const UInt &segments,
+                             const UInt &keep) {
+  return roundUp(max(ceilDiv(total, segments), max(keep, 1024)), 32);
+}
+
+/// The entries that a level selects from `total`.
+static UInt getSelected(const UInt &total, const UInt &segments,
+                        const UInt &keep) {
+  if (segments.known() == 1)
+    return total;
+  UInt each = getSegmentLength(total, segments, keep);
+  return select(segments == 1, total,
+                total / each * keep + min(total % each, keep));
+}
+
+Segment::Segment(TopKProblem &problem, Kernel &k, const Level &level)
+    : k(k), problem(problem), level(level), tile(getTile(problem, level)),
+      number(k.block() / UInt(k.arg(level.cluster))),
+      row(problem, k, number / UInt(k.arg(level.segments))) {
+  UInt segments = k.arg32(level.segments);
+  UInt most = k.arg32(problem.kept);
+  length = row.getLength();
+  for (const Int &earlier : level.earlier)
+    length = getSelected(length, k.arg32(earlier), most);
+  begin = k.u32(0);
+  if (segments.known() != 1) {
+    UInt each = getSegmentLength(length, segments, most).to(64);
+    begin = min(number % segments.to(64) * each, length.to(64)).to(32);
+    length = min(length - begin, each.to(32));
+  }
+  keep = min(length, most);
+
+  elements = row.getScores();
+  if (holdsRanks())
+    elements = k.input(level.input) +
+               number / segments.to(64) * UInt(k.arg(level.size));
+  elements = elements + begin;
+  UInt address = elements.getAddress().to(32) / elements.getElementBytes();
+  head = min((0 - address) % tile.unitElements, length);
+  bodyUnits = (length - head) / tile.unitElements;
+}
+
+UInt Segment::load(const UInt &offset) const {
+  return holdsRanks() ? elements[offset] : row.loadScore(getPosition(offset));
+}
+
+UInt Segment::getRank(const UInt &element, const UInt &offset) const {
+  return holdsRanks() ? element
+                      : row.getCode().getRank(element, getPosition(offset));
+}
+
+SmallVector<UInt> Segment::loadTile(const UInt &tileNumber, UInt &valid) const {
+  Buffer body = (elements + head).asUnits(tile.getUnitBytes());
+  auto loadUnit = [&](const UInt &unit, int after) {
+    if (tile.unitElements == 1)
+      return pack(load(unit + after));
+    UInt data = (body + unit)[after];
+    if (holdsRanks())
+      return data;
+    return row.finishLoad(
+        data, getPosition(head + (unit + after) * tile.unitElements));
+  };
+  int tileUnits = tile.units * kWarpSize;
+  UInt first = tileNumber * tileUnits + k.lane();
+  Registers<UInt> data(tile.units, k.constant<UInt>(body.getElementType(), 0));
+  Var<UInt> mask = k.u32(-1);
+  k.when(
+      tileNumber < bodyUnits / tileUnits,
+      [&] {
+        for (int i = 0; i < tile.units; ++i)
+          data[i] = loadUnit(first, i * kWarpSize);
+      },
+      [&] {
+        mask = 0;
+        int64_t unitMask = (int64_t(1) << tile.unitElements) - 1;
+        for (int i = 0; i < tile.units; ++i) {
+          UInt unit = first + i * kWarpSize;
+          data[i] = loadUnit(min(unit, bodyUnits - 1), 0);
+          mask |= select(unit < bodyUnits,
+                         k.u32(unitMask << (i * tile.unitElements)), 0);
+        }
+      });
+  valid = mask;
+  return {data.begin(), data.end()};
+}
+
+void Segment::forEachEdge(function_ref<void(const UInt &)> body) const {
+  UInt inBody = bodyUnits * tile.unitElements;
+  k.when(k.thread() < length - inBody,
+         [&] { body(k.thread() + select(k.thread() < head, 0, inBody)); });
+}
+
+void Segment::passOn(const UInt &slot, const UInt &rank) const {
+  // Without the buffer, the level is known to be the last.
+  if (level.output)
+    (k.output(level.output) + number * UInt(k.arg(problem.kept)))
+        .store(slot, rank);
+}
+
+} // namespace mlir::pluck::kernels

@@ -1,0 +1,122 @@
+//===- Compile.cpp - From a program to C and PTX --------------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "pluck/Pipelines/Compile.h"
+
+#include "Conversion/PluckToLinalg/TensorBuilder.h"
+#include "Kernels/Builder/Kernel.h"
+#include "Target/C/Interface.h"
+#include "Target/CPU.h"
+#include "Target/PTX.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Transforms/Passes.h"
+#include "pluck/Conversion/Passes.h"
+#include "pluck/Dialect/Pluck/Transforms/Passes.h"
+#include "pluck/Pipelines/Pipelines.h"
+
+using namespace mlir;
+using namespace mlir::pluck;
+
+static LogicalResult run(ModuleOp module,
+                         function_ref<void(PassManager &)> build) {
+  PassManager pm(module.getContext());
+  build(pm);
+  return pm.run(module);
+}
+
+/// Takes a checked program to functions on memrefs, and their plans.
+static void buildPlanningPipeline(PassManager &pm, const Chip *chip) {
+  pm.addPass(createSymbolDCEPass());
+  pm.addNestedPass<func::FuncOp>(createInsertShapeChecksPass());
+  pm.addPass(createCanonicalizerPass());
+  pm.addPass(createCSEPass());
+  pm.addPass(createNumberFaultSitesPass());
+  if (chip) {
+    GPUPipelineOptions options;
+    options.chip = chip->name.str();
+    options.reportFaults = true;
+    buildPluckToGPUPipeline(pm, options);
+  } else {
+    pm.addPass(createConvertPluckToLinalgPass({/*reportFaults=*/true}));
+    pm.addPass(createBufferizePass());
+    pm.addPass(createCSEPass());
+    pm.addPass(createCanonicalizerPass());
+  }
+  pm.addPass(createPlanWorkspacePass());
+}
+
+static FailureOr<std::string> compileKernels(ModuleOp planned, const Chip &chip,
+                                             CSourceParts &parts) {
+  auto kernels = *planned.getOps<gpu::GPUModuleOp>().begin();
+  for (auto kernel : kernels.getOps<gpu::GPUFuncOp>()) {
+    auto bytes = kernel->getAttrOfType<IntegerAttr>(kernels::kMaxSharedAttr);
+    parts.kernels.emplace_back(kernel.getName(), bytes ? bytes.getInt() : 0);
+  }
+  parts.hasFaultRecord = kernels.lookupSymbol(kernels::kFaultRecord) != nullptr;
+
+  OwningOpRef<ModuleOp> alone = ModuleOp::create(planned.getLoc());
+  alone->push_back(kernels.clone());
+  if (failed(run(*alone, [&](PassManager &pm) {
+        buildKernelsToNVVMPipeline(pm, chip);
+      })))
+    return failure();
+  return emitPTX(*alone->getOps<gpu::GPUModuleOp>().begin(), chip);
+}
+
+static FailureOr<std::string> compileForCPU(ModuleOp planned,
+                                            const CInterface &interface) {
+  OwningOpRef<ModuleOp> bodies = planned.clone();
+  (*bodies)->setAttrs(ArrayRef<NamedAttribute>());
+  for (auto function :
+       llvm::make_early_inc_range(bodies->getOps<func::FuncOp>()))
+    if (function->hasAttr(kPlanOfAttr))
+      function.erase();
+  llvm::StringMap<std::string> symbols;
+  symbols[kReportFaultFunction] = getCPUFaultSymbol(interface);
+  for (auto [number, entry] : llvm::enumerate(interface.entries))
+    symbols[entry.name] = getCPUEntrySymbol(interface, number);
+  return emitObject(*bodies, symbols);
+}
+
+FailureOr<CompiledProgram> pluck::compile(ModuleOp program,
+                                          const CompileOptions &options) {
+  const Chip *chip = lookupChip(options.target);
+  if (!chip && options.target != "cpu")
+    return emitError(UnknownLoc::get(program.getContext()))
+           << "requires a target among " << listChips()
+           << " and cpu, but found '" << options.target << "'";
+  OwningOpRef<ModuleOp> module = program.clone();
+  if (failed(run(*module, [](PassManager &pm) {
+        pm.addPass(createCheckProgramPass());
+      })))
+    return failure();
+  FailureOr<CInterface> interface = buildCInterface(*module, options.prefix);
+  if (failed(interface) || failed(run(*module, [&](PassManager &pm) {
+        buildPlanningPipeline(pm, chip);
+      })))
+    return failure();
+
+  CSourceParts parts = {options.headerName, *module,
+                        (*module)->getAttrOfType<ArrayAttr>(kFaultSitesAttr),
+                        !chip};
+  FailureOr<std::string> code = chip ? compileKernels(*module, *chip, parts)
+                                     : compileForCPU(*module, *interface);
+  if (failed(code) || failed(run(*module, [](PassManager &pm) {
+        pm.addPass(createConvertHostToEmitCPass());
+      })))
+    return failure();
+  CompiledProgram compiled = {interface->prefix, emitHeader(*interface, !chip)};
+  (chip ? compiled.ptx : compiled.object) = std::move(*code);
+  parts.ptx = compiled.ptx;
+  FailureOr<std::string> source = emitSource(*interface, parts);
+  if (failed(source))
+    return failure();
+  compiled.source = std::move(*source);
+  for (const CEntry &entry : interface->entries)
+    compiled.entryPoints.push_back({entry.name, entry.cName, entry.type});
+  return compiled;
+}

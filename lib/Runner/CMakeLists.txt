@@ -1,0 +1,6 @@
+add_pluck_library(PluckRunner
+  Files.cpp
+
+  LINK_LIBS
+  PluckPipelines
+  )

@@ -1,0 +1,153 @@
+//===- Files.cpp - Reading programs and writing results -------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Runner/Files.h"
+
+#include "mlir/AsmParser/AsmParser.h"
+#include "mlir/AsmParser/AsmParserState.h"
+#include "mlir/Bytecode/BytecodeReader.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Parser/Parser.h"
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/ADT/StringSet.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
+#include "llvm/Support/Process.h"
+
+using namespace mlir;
+namespace fs = llvm::sys::fs;
+
+bool pluck::nestsTooDeep(StringRef text) {
+  int depth = 0;
+  for (size_t i = 0; i < text.size() && depth <= kMaxNesting; ++i) {
+    StringRef rest = text.drop_front(i);
+    if (rest.starts_with("//")) {
+      i += std::min(rest.find('\n'), rest.size());
+    } else if (rest.starts_with("->") || rest.starts_with(">=") ||
+               rest.starts_with("<=")) {
+      ++i;
+    } else if (text[i] == '"') {
+      for (++i; i < text.size() && text[i] != '"'; ++i)
+        i += text[i] == '\\';
+    } else {
+      depth += StringRef("([{<").contains(text[i]);
+      depth -= depth > 0 && StringRef(")]}>").contains(text[i]);
+    }
+  }
+  return depth > kMaxNesting;
+}
+
+llvm::Error pluck::fileError(const Twine &path, const Twine &message) {
+  return llvm::createStringError(path + ": " + message);
+}
+
+static void nameArguments(Block &block, const AsmParserState &state) {
+  block.walk([&](func::FuncOp function) {
+    const AsmParserState::BlockDefinition *definition =
+        function.isExternal() ? nullptr : state.getBlockDef(&function.front());
+    if (!definition)
+      return;
+    for (auto [argument, text] :
+         llvm::zip(function.getArguments(), definition->arguments)) {
+      const char *start = text.loc.Start.getPointer();
+      if (!start || isa<NameLoc>(argument.getLoc()))
+        continue;
+      StringRef name(start + 1, text.loc.End.getPointer() - start - 1);
+      argument.setLoc(NameLoc::get(StringAttr::get(function.getContext(), name),
+                                   argument.getLoc()));
+    }
+  });
+}
+
+OwningOpRef<ModuleOp> pluck::readProgram(StringRef path,
+                                         llvm::SourceMgr &sources,
+                                         MLIRContext &context) {
+  Location nowhere = UnknownLoc::get(&context);
+  auto buffer = llvm::MemoryBuffer::getFileOrSTDIN(path);
+  if (!buffer) {
+    emitError(nowhere) << path << ": " << buffer.getError().message();
+    return nullptr;
+  }
+  llvm::MemoryBufferRef contents = **buffer;
+  sources.AddNewSourceBuffer(std::move(*buffer), SMLoc());
+  ParserConfig config(&context);
+  if (isBytecode(contents))
+    return parseSourceFile<ModuleOp>(sources, config);
+  if (nestsTooDeep(contents.getBuffer())) {
+    emitError(nowhere) << path << ": brackets nest more than " << kMaxNesting
+                       << " deep";
+    return nullptr;
+  }
+  Block block;
+  AsmParserState state;
+  if (failed(parseAsmSourceFile(sources, &block, config, &state)))
+    return nullptr;
+  nameArguments(block, state);
+  return mlir::detail::constructContainerOpForParserIfNecessary<ModuleOp>(
+      &block, &context, FileLineColLoc::get(&context, path, 1, 1));
+}
+
+static std::error_code writePieces(llvm::raw_fd_ostream &os,
+                                   ArrayRef<StringRef> pieces) {
+  for (StringRef piece : pieces)
+    os << piece;
+  os.close();
+  std::error_code error = os.error();
+  os.clear_error();
+  return error;
+}
+
+llvm::Error pluck::writeFiles(ArrayRef<OutputFile> files) {
+  // The final and the temporary path of each regular file.
+  SmallVector<std::pair<SmallString<128>, SmallString<128>>, 0> renames;
+  llvm::scope_exit cleanUp([&] {
+    for (auto &[path, temporary] : renames)
+      (void)fs::remove(temporary);
+  });
+  SmallVector<const OutputFile *> streams;
+  StringSet<> seen;
+  for (const OutputFile &file : files) {
+    if (fs::is_directory(file.path))
+      return fileError(file.path, "is a directory");
+    // Renaming onto a pipe or a device would replace it.
+    if (fs::exists(file.path) && !fs::is_regular_file(file.path)) {
+      streams.push_back(&file);
+      continue;
+    }
+    SmallString<128> path, temporary;
+    if (fs::real_path(file.path, path)) {
+      path = file.path;
+      (void)fs::make_absolute(path);
+      llvm::sys::path::remove_dots(path);
+    }
+    if (!seen.insert(path).second)
+      return fileError(file.path, "is named for two outputs");
+    int descriptor = -1;
+    (path + "." + Twine(llvm::sys::Process::getProcessId()) + ".tmp")
+        .toVector(temporary);
+    std::error_code error = fs::openFileForWrite(temporary, descriptor);
+    if (!error) {
+      renames.emplace_back(path, temporary);
+      llvm::raw_fd_ostream os(descriptor, /*shouldClose=*/true);
+      error = writePieces(os, file.pieces);
+    }
+    if (error)
+      return fileError(file.path, error.message());
+  }
+  for (const OutputFile *file : streams) {
+    std::error_code error;
+    llvm::raw_fd_ostream os(file->path, error);
+    if (!error)
+      error = writePieces(os, file->pieces);
+    if (error)
+      return fileError(file->path, error.message());
+  }
+  for (auto &[path, temporary] : renames)
+    if (std::error_code error = fs::rename(temporary, path))
+      return fileError(path, error.message());
+  return llvm::Error::success();
+}

@@ -1,0 +1,83 @@
+//===- Interface.h - The names and signatures of the generated C ----------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef PLUCK_LIB_TARGET_C_INTERFACE_H
+#define PLUCK_LIB_TARGET_C_INTERFACE_H
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
+
+#include <string>
+#include <vector>
+
+namespace mlir::pluck {
+
+/// An argument or a result of an entry.
+struct CParameter {
+  std::string name;
+  Type type;
+
+  RankedTensorType getTensorType() const {
+    return dyn_cast<RankedTensorType>(type);
+  }
+  /// The names of a tensor's dynamic sizes.
+  SmallVector<std::string> getSizeNames() const;
+};
+
+struct CEntry {
+  /// In the program.
+  std::string name;
+  std::string cName;
+  FunctionType type;
+  std::vector<CParameter> arguments;
+  std::vector<CParameter> results;
+
+  /// Without the semicolon.
+  std::string getSignature() const;
+  std::string getPlanSignature() const;
+};
+
+struct CInterface {
+  std::string prefix;
+  std::vector<CEntry> entries;
+};
+
+/// Names the public functions of a program on tensors. Characters that C does
+/// not allow become underscores, and names that collide are an error.
+FailureOr<CInterface> buildCInterface(ModuleOp program, StringRef prefix);
+
+/// The C type of a scalar or an element: `void` where C has none.
+StringRef getCType(Type type);
+
+/// `name(parameters)`, broken into lines of at most 100 columns.
+std::string formatCall(const Twine &name, ArrayRef<std::string> parameters);
+
+std::string emitHeader(const CInterface &interface, bool isForCPU);
+
+/// What the source file is made of, besides the interface.
+struct CSourceParts {
+  std::string headerName;
+  /// The output of `--convert-pluck-host-to-emitc`.
+  ModuleOp hostCode;
+  ArrayAttr faultSites;
+  bool isForCPU = false;
+  std::string ptx;
+  /// Each kernel's name, and the most dynamic shared memory that it asks for.
+  std::vector<std::pair<std::string, int64_t>> kernels;
+  bool hasFaultRecord = false;
+};
+
+FailureOr<std::string> emitSource(const CInterface &interface,
+                                  const CSourceParts &parts);
+
+/// The symbols by which the `cpu` target's source and object call each other.
+std::string getCPUEntrySymbol(const CInterface &interface, size_t entry);
+std::string getCPUFaultSymbol(const CInterface &interface);
+
+} // namespace mlir::pluck
+
+#endif // PLUCK_LIB_TARGET_C_INTERFACE_H

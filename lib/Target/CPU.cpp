@@ -1,0 +1,65 @@
+//===- CPU.cpp - From bufferized linalg to an object file -----------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Target/CPU.h"
+
+#include "Target/CodeGen.h"
+#include "mlir/Conversion/Passes.h"
+#include "mlir/Dialect/MemRef/Transforms/Passes.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "mlir/Transforms/Passes.h"
+#include "llvm/TargetParser/Host.h"
+
+using namespace mlir;
+
+static LogicalResult lowerToLLVM(ModuleOp module) {
+  PassManager pm(module.getContext());
+  pm.addPass(memref::createFoldMemRefAliasOpsPass());
+  pm.addPass(createCanonicalizerPass());
+  pm.addPass(createConvertSCFToOpenMPPass());
+  pm.addPass(memref::createExpandStridedMetadataPass());
+  pm.addPass(createLowerAffinePass());
+  // This must precede scf-to-cf, which would put several blocks into OpenMP's
+  // `memref.alloca_scope`.
+  pm.addPass(createFinalizeMemRefToLLVMConversionPass());
+  pm.addPass(createSCFToControlFlowPass());
+  pm.addPass(createConvertToLLVMPass());
+  pm.addPass(createConvertOpenMPToLLVMPass());
+  pm.addPass(createReconcileUnrealizedCastsPass());
+  return pm.run(module);
+}
+
+FailureOr<std::string>
+pluck::emitObject(ModuleOp module,
+                  const llvm::StringMap<std::string> &symbols) {
+  if (failed(convertToLoops(module)) || failed(storeAsBits(module)))
+    return failure();
+  // A program's own names could collide with libm's.
+  SymbolTable table(module);
+  for (const auto &[name, exported] : symbols)
+    if (Operation *function = table.lookup(name))
+      if (failed(table.rename(function, exported)))
+        return failure();
+  if (failed(lowerToLLVM(module)))
+    return failure();
+
+  llvm::LLVMContext context;
+  std::unique_ptr<llvm::Module> translated =
+      translateModuleToLLVMIR(module, context);
+  if (!translated)
+    return failure();
+  for (llvm::GlobalValue &value : translated->global_values())
+    if (!value.isDeclaration() &&
+        !llvm::is_contained(llvm::make_second_range(symbols), value.getName()))
+      value.setLinkage(llvm::GlobalValue::InternalLinkage);
+  return generateCode(*translated,
+                      {llvm::sys::getProcessTriple(), "", "",
+                       llvm::CodeGenFileType::ObjectFile,
+                       /*transformLoops=*/true},
+                      module.getLoc());
+}

@@ -1,0 +1,36 @@
+//===- CPU.h - From bufferized linalg to an object file -------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef PLUCK_LIB_TARGET_CPU_H
+#define PLUCK_LIB_TARGET_CPU_H
+
+#include "mlir/IR/BuiltinOps.h"
+#include "llvm/ADT/StringMap.h"
+
+#include <string>
+
+namespace mlir::pluck {
+
+/// Turns linalg, copies and `scf.forall` into loops. Each outermost nest
+/// becomes one `scf.parallel`, around an inner loop that LLVM can vectorize.
+LogicalResult convertToLoops(ModuleOp module);
+
+/// Makes every value and memref of a narrow float, or of an integer with a
+/// sign, a signless integer of the same width. Conversions to and from f32
+/// become integer arithmetic, so no bits of a NaN change and no helper library
+/// is needed.
+LogicalResult storeAsBits(ModuleOp module);
+
+/// Lowers `module` in place, and gives its object file for this machine's
+/// architecture. The functions in `symbols` get those names, and no other is
+/// exported. Memrefs are passed as LLVM's lowering passes them.
+FailureOr<std::string> emitObject(ModuleOp module,
+                                  const llvm::StringMap<std::string> &symbols);
+
+} // namespace mlir::pluck
+
+#endif // PLUCK_LIB_TARGET_CPU_H

@@ -1,0 +1,69 @@
+//===- CPULoops.cpp - The loops of the CPU target -------------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Target/CPU.h"
+
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/SCF/Transforms/Transforms.h"
+
+using namespace mlir;
+
+/// Makes the last dimension of `parallel` a sequential loop inside the others.
+static void serializeInnermost(IRRewriter &rewriter, scf::ParallelOp parallel) {
+  rewriter.setInsertionPoint(parallel);
+  auto outer = scf::ParallelOp::create(
+      rewriter, parallel.getLoc(), parallel.getLowerBound().drop_back(),
+      parallel.getUpperBound().drop_back(), parallel.getStep().drop_back());
+  rewriter.setInsertionPointToStart(outer.getBody());
+  auto inner = scf::ForOp::create(
+      rewriter, parallel.getLoc(), parallel.getLowerBound().back(),
+      parallel.getUpperBound().back(), parallel.getStep().back());
+  SmallVector<Value> indices = outer.getInductionVars();
+  indices.push_back(inner.getInductionVar());
+  rewriter.eraseOp(parallel.getBody()->getTerminator());
+  rewriter.inlineBlockBefore(parallel.getBody(),
+                             inner.getBody()->getTerminator(), indices);
+  rewriter.eraseOp(parallel);
+}
+
+LogicalResult pluck::convertToLoops(ModuleOp module) {
+  module.getContext()
+      ->loadDialect<affine::AffineDialect, linalg::LinalgDialect,
+                    scf::SCFDialect>();
+  IRRewriter rewriter(module.getContext());
+  module.walk([&](memref::CopyOp copy) {
+    rewriter.setInsertionPoint(copy);
+    linalg::makeMemRefCopyOp(rewriter, copy.getLoc(), copy.getSource(),
+                             copy.getTarget());
+    rewriter.eraseOp(copy);
+  });
+
+  WalkResult walk = module.walk([&](linalg::LinalgOp op) -> WalkResult {
+    rewriter.setInsertionPoint(op);
+    bool isOutermost = isa<FunctionOpInterface>(op->getParentOp());
+    FailureOr<linalg::LinalgLoops> loops =
+        isOutermost ? linalg::linalgOpToParallelLoops(rewriter, op)
+                    : linalg::linalgOpToLoops(rewriter, op);
+    if (failed(loops))
+      return op.emitOpError("cannot be lowered to loops");
+    rewriter.eraseOp(op);
+    for (Operation *loop : *loops)
+      if (auto parallel = dyn_cast<scf::ParallelOp>(loop);
+          parallel && parallel.getNumLoops() > 1)
+        serializeInnermost(rewriter, parallel);
+    return WalkResult::advance();
+  });
+  if (walk.wasInterrupted())
+    return failure();
+  walk = module.walk([&](scf::ForallOp forall) -> WalkResult {
+    return scf::forallToParallelLoop(rewriter, forall);
+  });
+  return failure(walk.wasInterrupted());
+}

@@ -1,0 +1,79 @@
+//===- PTX.cpp - From a module of kernels to PTX --------------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Target/PTX.h"
+
+#include "Target/CodeGen.h"
+#include "Target/Toolkit.h"
+#include "mlir/Conversion/Passes.h"
+#include "mlir/Dialect/GPU/Transforms/Passes.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "mlir/Transforms/Passes.h"
+#include "llvm/IRReader/IRReader.h"
+#include "llvm/Linker/Linker.h"
+#include "llvm/Support/SourceMgr.h"
+#include "llvm/Transforms/IPO/Internalize.h"
+
+using namespace mlir;
+
+void pluck::buildKernelsToNVVMPipeline(OpPassManager &pm, const Chip &chip) {
+  GpuNVVMAttachTargetOptions target;
+  target.chip = chip.name;
+  target.features = chip.ptxFeature;
+  pm.addPass(createGpuNVVMAttachTarget(target));
+  OpPassManager &kernels = pm.nest<gpu::GPUModuleOp>();
+  kernels.addPass(createSCFToControlFlowPass());
+  kernels.addPass(createConvertGpuOpsToNVVMOps());
+  kernels.addPass(createConvertMathToLLVMPass());
+  kernels.addPass(createConvertNVVMToLLVMPass());
+  kernels.addPass(createReconcileUnrealizedCastsPass());
+  kernels.addPass(createCSEPass());
+}
+
+/// Without libdevice, a call of it would silently stay in the PTX.
+static LogicalResult linkLibdevice(llvm::Module &module, Location loc) {
+  if (llvm::none_of(module, [](const llvm::Function &function) {
+        return function.getName().starts_with("__nv_");
+      }))
+    return success();
+  constexpr StringLiteral kName = "nvvm/libdevice/libdevice.10.bc";
+  std::optional<std::string> path = pluck::findToolkitFile(kName);
+  if (!path)
+    return emitError(loc) << "cannot find the CUDA toolkit's " << kName
+                          << "; set CUDA_HOME";
+  llvm::SMDiagnostic error;
+  std::unique_ptr<llvm::Module> library =
+      llvm::getLazyIRFileModule(*path, error, module.getContext());
+  if (!library)
+    return emitError(loc) << "cannot read " << *path << ": "
+                          << error.getMessage();
+  library->setTargetTriple(module.getTargetTriple());
+  library->setDataLayout(module.getDataLayout());
+  auto internalize = [](llvm::Module &linked, const StringSet<> &imported) {
+    llvm::internalizeModule(linked, [&](const llvm::GlobalValue &value) {
+      return !imported.contains(value.getName());
+    });
+  };
+  if (llvm::Linker::linkModules(module, std::move(library),
+                                llvm::Linker::LinkOnlyNeeded, internalize))
+    return emitError(loc) << "cannot link " << *path;
+  return success();
+}
+
+FailureOr<std::string> pluck::emitPTX(gpu::GPUModuleOp kernels,
+                                      const Chip &chip) {
+  llvm::LLVMContext context;
+  std::unique_ptr<llvm::Module> module =
+      translateModuleToLLVMIR(kernels, context);
+  if (!module || failed(linkLibdevice(*module, kernels.getLoc())))
+    return failure();
+  return generateCode(
+      *module,
+      {"nvptx64-nvidia-cuda", chip.name.str(), chip.ptxFeature.str(),
+       llvm::CodeGenFileType::AssemblyFile, /*transformLoops=*/false},
+      kernels.getLoc());
+}

@@ -1,0 +1,1 @@
+add_pluck_tool(pluck-compile pluck-compile.cpp LINK_LIBS PluckRunner)

@@ -1,0 +1,60 @@
+//===- pluck-compile.cpp - A program to PTX and C -------------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Runner/Files.h"
+#include "Runner/Tool.h"
+#include "pluck/Pipelines/Compile.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
+
+using namespace mlir;
+using namespace mlir::pluck;
+namespace cl = llvm::cl;
+
+int main(int argc, char **argv) {
+  cl::OptionCategory category("Options");
+  cl::opt<std::string> input(cl::Positional, cl::Required,
+                             cl::desc("<program.mlir>"), cl::cat(category));
+  cl::opt<std::string> directory(
+      "o", cl::Required, cl::value_desc("DIR"),
+      cl::desc("Where to write the .h, .c and .ptx or .o"), cl::cat(category));
+  cl::opt<std::string> target(
+      "target", cl::init("sm_80"), cl::value_desc("T"), cl::cat(category),
+      cl::desc(
+          "sm_80 (the default), sm_86, sm_89, sm_90, sm_100, sm_120 or cpu"));
+  cl::opt<std::string> prefix(
+      "prefix", cl::value_desc("P"), cl::cat(category),
+      cl::desc("The start of every C name (default: the file's stem)"));
+  Tool tool(argc, argv, category, "Compiles a Pluck program to PTX and C.\n");
+
+  OwningOpRef<ModuleOp> program = tool.readProgram(input);
+  if (!program)
+    return 1;
+  std::string stem =
+      input == "-" ? "stdin" : llvm::sys::path::stem(input).str();
+  FailureOr<CompiledProgram> compiled =
+      compile(*program, {target, prefix.empty() ? stem : prefix, stem + ".h"});
+  if (failed(compiled))
+    return 1;
+
+  if (std::error_code error = llvm::sys::fs::create_directories(directory))
+    return tool.fail(fileError(directory, error.message()));
+  std::string base = directory + "/" + stem;
+  OutputFile files[] = {{base + ".h", {compiled->header}},
+                        {base + ".c", {compiled->source}},
+                        target == "cpu"
+                            ? OutputFile{base + ".o", {compiled->object}}
+                            : OutputFile{base + ".ptx", {compiled->ptx}}};
+  for (const OutputFile &file : files)
+    if (llvm::sys::fs::equivalent(file.path, input))
+      return tool.fail(
+          fileError(input, "would be overwritten by its own output"));
+  if (llvm::Error error = writeFiles(files))
+    return tool.fail(std::move(error));
+  return 0;
+}
