@@ -1,6 +1,13 @@
 add_pluck_library(PluckRunner
+  Device.cpp
   Files.cpp
+  HostTensor.cpp
+  LoadedProgram.cpp
+  Print.cpp
+  Run.cpp
+  TensorFiles.cpp
 
   LINK_LIBS
   PluckPipelines
   )
+target_include_directories(PluckRunner SYSTEM PUBLIC "${PLUCK_CUDA_ROOT}/include")

@@ -215,7 +215,8 @@ Pred BlockKernel::readOnce() {
     chooseBound(sampleRank);
     filter(parts, appended);
     k.when(
-        parts > 1, [&] { gatherCluster(parts, appended); },
+        k.boolean(k.getChip().hasClusters) & (parts > 1),
+        [&] { gatherCluster(parts, appended); },
         [&] {
           k.barrier();
           count = appended.load();
@@ -227,8 +228,9 @@ Pred BlockKernel::readOnce() {
       });
       succeeded = (count <= capacity) & (reached >= segment.getKeep());
       k.when(!succeeded, [&] {
-        UInt aim = (segment.getKeep() + capacity) / 2;
-        sampleRank = max(sampleRank * aim / max(reached, aim / 16), 1);
+        // A sample stands for as many scores as it just did, or as it should.
+        UInt each = max(reached / sampleRank, k.arg32(plan.sampleRatio));
+        sampleRank = max((segment.getKeep() + 2 * capacity) / 3 / each, 1);
       });
     });
     attempt += 1;

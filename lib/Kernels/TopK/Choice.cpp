@@ -41,8 +41,10 @@ static std::array<Level, 3> planLevels(TopKProblem &problem,
                    (size <= limit) &
                    ((size <= kMaxClusterRow) | (parts <= kMaxCluster));
   Int first = select(inCluster, one, max(parts, ceilDiv(size, limit)));
-  Int cluster =
-      select(inCluster, ceilPowerOfTwo(min(parts, kMaxCluster) + 1) >> 1, one);
+  Int cluster = one;
+  if (host.getChip().hasClusters)
+    cluster = select(inCluster,
+                     ceilPowerOfTwo(min(parts, kMaxCluster) + 1) >> 1, one);
 
   // A middle level pays only where the last would be left with a long row.
   Int merged = first * problem.kept;

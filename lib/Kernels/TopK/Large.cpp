@@ -23,6 +23,7 @@ static constexpr int kDigitBits = 11;
 static constexpr int kBins = 1 << kDigitBits;
 static constexpr int kThreads = 512;
 static constexpr int kChunk = 2048;
+static constexpr int kMinPart = 16384;
 
 /// The ranks in question after some digits.
 struct LargeTopK::Range {
@@ -46,7 +47,7 @@ LargeTopK::LargeTopK(TopKProblem &problem, const Pred &chosen)
       keyDigits + ceilDiv(Int(bitLength(UInt(problem.rowSize))), kDigitBits);
   // A part's counts must fit the 32 bits of shared memory's counters.
   parts = clamp(4 * kMultiprocessors / max(problem.rows, 1),
-                (problem.rowSize >> 30) + 1, (problem.rowSize >> 14) + 1);
+                (problem.rowSize >> 30) + 1, problem.rowSize / kMinPart + 1);
   Int rows = select(chosen, problem.rows, 0);
   counts = host.scratch(host.getIntegerType(positionBits),
                         rows * (digits * kBins + 4));
@@ -103,16 +104,21 @@ LargeTopK::Range LargeTopK::replay(Kernel &k, const TopKRow &row,
   return {shared[0], shared[1], shared[2] != 0};
 }
 
-void LargeTopK::forEachInPart(Kernel &k, const TopKRow &row,
-                              function_ref<void(const UInt &)> body) const {
+/// The first position and the length of the block's part of the window.
+std::pair<UInt, UInt> LargeTopK::getPart(Kernel &k, const TopKRow &row) const {
   UInt blocks(k.arg(parts));
   UInt length = row.getLength().to(64);
-  UInt each = roundUp(ceilDiv(length, blocks), kThreads);
+  UInt each = roundUp(max(ceilDiv(length, blocks), kMinPart), kThreads);
   UInt begin = min(k.block() % blocks * each, length);
-  UInt first = begin.to(positionBits);
+  return {begin.to(positionBits), min(length - begin, each).to(positionBits)};
+}
+
+void LargeTopK::forEachInPart(Kernel &k, const TopKRow &row,
+                              function_ref<void(const UInt &)> body) const {
+  UInt first, length;
+  std::tie(first, length) = getPart(k, row);
   forEachLoaded(
-      k, min(length - begin, each).to(positionBits),
-      [&](const UInt &i) { return row.loadScore(first + i); },
+      k, length, [&](const UInt &i) { return row.loadScore(first + i); },
       [&](const UInt &i, const UInt &score) {
         body(row.getCode().getRank(score, first + i));
       });
@@ -125,7 +131,8 @@ void LargeTopK::launchOverParts(
   host.launch(name, {problem.rows * parts, kThreads}, [&](Kernel &k) {
     UInt number = k.block() / UInt(k.arg(parts));
     TopKRow row(problem, k, number, positionBits);
-    body(k, row, number, replay(k, row, number, k.arg(known)));
+    k.when(getPart(k, row).second > 0,
+           [&] { body(k, row, number, replay(k, row, number, k.arg(known))); });
   });
 }
 

@@ -65,6 +65,7 @@ private:
       StringRef name, const Int &slots, int perBlock, int threads,
       function_ref<void(Kernel &, const TopKRow &, const Int &, const UInt &)>
           body);
+  std::pair<UInt, UInt> getPart(Kernel &k, const TopKRow &row) const;
   void forEachInPart(Kernel &k, const TopKRow &row,
                      function_ref<void(const UInt &)> body) const;
   UInt getKept(Kernel &k, const TopKRow &row) const;

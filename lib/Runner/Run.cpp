@@ -1,0 +1,214 @@
+//===- Run.cpp - One call of a program ------------------------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Runner/Run.h"
+
+#include "Runner/Files.h"
+#include "Runner/LoadedProgram.h"
+#include "Runner/TensorFiles.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+
+#include <deque>
+
+using namespace mlir;
+using namespace mlir::pluck;
+using llvm::createStringError;
+using llvm::Error;
+using llvm::Expected;
+using llvm::formatv;
+
+Expected<func::FuncOp> pluck::chooseEntry(ModuleOp program, StringRef name) {
+  SmallVector<StringRef> names;
+  func::FuncOp chosen;
+  for (auto function : program.getOps<func::FuncOp>()) {
+    if (!function.isPublic())
+      continue;
+    names.push_back(function.getName());
+    if (name.empty() || function.getName() == name ||
+        "@" + function.getName().str() == name)
+      chosen = function;
+    else
+      function.setPrivate();
+  }
+  if (names.empty())
+    return createStringError("the program has no public function");
+  if (!chosen || (name.empty() && names.size() > 1))
+    return createStringError("requires --entry to name one of: " +
+                             llvm::join(names, ", "));
+  return chosen;
+}
+
+static Expected<HostTensor> readInput(StringRef source, Type type,
+                                      bool allowsCast) {
+  auto tensorType = dyn_cast<RankedTensorType>(type);
+  if (!tensorType)
+    return parseScalar(source, type);
+  Expected<HostTensor> tensor = readTensor(source, *type.getContext());
+  if (!tensor)
+    return tensor;
+  if (failed(verifyCompatibleShape(tensor->shape, tensorType.getShape())))
+    return createStringError(formatv(
+        "has the shape [{0}], but the argument is a {1}",
+        llvm::make_range(tensor->shape.begin(), tensor->shape.end()), type));
+  return convertTo(std::move(*tensor), tensorType.getElementType(), allowsCast);
+}
+
+Expected<std::vector<HostTensor>>
+pluck::readInputs(func::FuncOp entry, ArrayRef<std::string> sources,
+                  bool allowsCast) {
+  if (sources.size() != entry.getNumArguments())
+    return createStringError(
+        formatv("@{0} requires {1} --input, but found {2}; its type is {3}",
+                entry.getName(), entry.getNumArguments(), sources.size(),
+                entry.getFunctionType()));
+  std::vector<HostTensor> inputs;
+  for (auto [source, type] : llvm::zip(sources, entry.getArgumentTypes())) {
+    Expected<HostTensor> input = readInput(source, type, allowsCast);
+    if (!input)
+      return fileError(formatv("{0} (argument {1})", source, inputs.size()),
+                       llvm::toString(input.takeError()));
+    inputs.push_back(std::move(*input));
+  }
+  return inputs;
+}
+
+namespace {
+/// The arguments of a C function, each by its address.
+class Arguments {
+public:
+  void addPointer(void *pointer) {
+    addresses.push_back(static_cast<void *>(&pointers.emplace_back(pointer)));
+  }
+  void addValue(void *value) { addresses.push_back(value); }
+  /// A scalar, or a tensor's dynamic sizes.
+  void addDescription(HostTensor &input, Type type) {
+    auto tensor = dyn_cast<RankedTensorType>(type);
+    if (!tensor)
+      return addValue(input.data->getBufferStart());
+    for (int64_t i = 0; i < tensor.getRank(); ++i)
+      if (tensor.isDynamicDim(i))
+        addValue(&input.shape[i]);
+  }
+  void **get() { return addresses.data(); }
+
+private:
+  std::deque<void *> pointers;
+  SmallVector<void *> addresses;
+};
+
+class Call {
+public:
+  Call(const LoadedProgram &program, FunctionType type, Device &device)
+      : program(program), type(type), device(device) {}
+
+  Error plan(MutableArrayRef<HostTensor> inputs);
+  Error place(MutableArrayRef<HostTensor> inputs);
+  Expected<RunResult> run(unsigned repeat);
+
+private:
+  Error check(int status) const {
+    return status ? createStringError(program.error()) : Error::success();
+  }
+
+  const LoadedProgram &program;
+  FunctionType type;
+  Device &device;
+  size_t workspaceBytes = 0;
+  RunResult outcome;
+  Arguments arguments;
+  SmallVector<void *> placedResults;
+};
+} // namespace
+
+Error Call::plan(MutableArrayRef<HostTensor> inputs) {
+  Arguments sizes;
+  for (auto [input, inputType] : llvm::zip(inputs, type.getInputs()))
+    sizes.addDescription(input, inputType);
+  SmallVector<int64_t> dynamicSizes(size_t(8) * type.getNumResults());
+  sizes.addPointer(dynamicSizes.data());
+  sizes.addPointer(&workspaceBytes);
+  if (Error error = check(program.plan(sizes.get())))
+    return error;
+  int64_t *next = dynamicSizes.begin();
+  for (Type resultType : type.getResults()) {
+    auto tensor = cast<RankedTensorType>(resultType);
+    Expected<HostTensor> result = HostTensor::allocate(
+        tensor.getElementType(),
+        llvm::map_to_vector(tensor.getShape(), [&](int64_t size) {
+          return ShapedType::isDynamic(size) ? *next++ : size;
+        }));
+    if (!result)
+      return result.takeError();
+    outcome.results.push_back(std::move(*result));
+  }
+  return Error::success();
+}
+
+Error Call::place(MutableArrayRef<HostTensor> inputs) {
+  auto add = [&](Expected<void *> placed) {
+    if (placed)
+      arguments.addPointer(placedResults.emplace_back(*placed));
+    return placed.takeError();
+  };
+  for (auto [input, inputType] : llvm::zip(inputs, type.getInputs())) {
+    if (isa<TensorType>(inputType))
+      if (Error error = add(device.place(input, /*isInput=*/true)))
+        return error;
+    arguments.addDescription(input, inputType);
+  }
+  placedResults.clear();
+  for (HostTensor &result : outcome.results)
+    if (Error error = add(device.place(result, /*isInput=*/false)))
+      return error;
+  if (Error error = add(device.allocate(workspaceBytes)))
+    return error;
+  arguments.addValue(&workspaceBytes);
+  arguments.addPointer(nullptr);
+  return check(program.load());
+}
+
+Expected<RunResult> Call::run(unsigned repeat) {
+  device.takeCounters();
+  int status = program.call(arguments.get());
+  outcome.statistics = device.takeCounters();
+  outcome.statistics["workspace_bytes"] = workspaceBytes;
+  std::vector<double> times;
+  for (unsigned i = 0; i < repeat && status == 0; ++i)
+    if (std::optional<double> time =
+            device.time([&] { status = program.call(arguments.get()); }))
+      times.push_back(*time);
+  llvm::sort(times);
+  if (!times.empty())
+    outcome.statistics["median_us"] =
+        (times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2;
+
+  status = status ? status : program.check(nullptr);
+  if (status == static_cast<int>(Status::Fault))
+    outcome.fault = program.error();
+  else if (Error error = check(status))
+    return error;
+  for (auto [result, placed] : llvm::zip(outcome.results, placedResults))
+    if (Error error = device.fetch(result, placed))
+      return error;
+  return std::move(outcome);
+}
+
+Expected<RunResult> pluck::run(const CompiledProgram &program, Device &device,
+                               MutableArrayRef<HostTensor> inputs,
+                               unsigned repeat) {
+  Expected<LoadedProgram> loaded = LoadedProgram::build(program);
+  if (!loaded)
+    return loaded.takeError();
+  Call call(*loaded, program.entryPoints.front().type, device);
+  if (Error error = call.plan(inputs))
+    return error;
+  if (Error error = call.place(inputs))
+    return error;
+  return call.run(repeat);
+}

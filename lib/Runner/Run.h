@@ -1,0 +1,39 @@
+//===- Run.h - One call of a program --------------------------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef PLUCK_LIB_RUNNER_RUN_H
+#define PLUCK_LIB_RUNNER_RUN_H
+
+#include "Runner/Device.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "pluck/Pipelines/Compile.h"
+
+namespace mlir::pluck {
+
+/// The public function called `name`, or the only one if `name` is empty. The
+/// others become private, so that they are not compiled.
+llvm::Expected<func::FuncOp> chooseEntry(ModuleOp program, StringRef name);
+
+/// Reads a file or a number for each argument, and checks it against its type.
+llvm::Expected<std::vector<HostTensor>>
+readInputs(func::FuncOp entry, ArrayRef<std::string> sources, bool allowsCast);
+
+struct RunResult {
+  std::vector<HostTensor> results;
+  /// The report of a fault in the data, if there was one.
+  std::string fault;
+  llvm::json::Object statistics;
+};
+
+/// Calls the program's entry once, and then `repeat` more times to time it.
+llvm::Expected<RunResult> run(const CompiledProgram &program, Device &device,
+                              MutableArrayRef<HostTensor> inputs,
+                              unsigned repeat);
+
+} // namespace mlir::pluck
+
+#endif // PLUCK_LIB_RUNNER_RUN_H

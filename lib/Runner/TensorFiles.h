@@ -1,0 +1,23 @@
+//===- TensorFiles.h - NumPy and safetensors files ------------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef PLUCK_LIB_RUNNER_TENSORFILES_H
+#define PLUCK_LIB_RUNNER_TENSORFILES_H
+
+#include "Runner/HostTensor.h"
+
+namespace mlir::pluck {
+
+/// Reads `FILE.npy` or `FILE.safetensors:NAME`. An error says only the cause.
+llvm::Expected<HostTensor> readTensor(StringRef source, MLIRContext &context);
+
+/// What precedes the data in a `.npy` file.
+std::string getNpyHeader(const HostTensor &tensor);
+
+} // namespace mlir::pluck
+
+#endif // PLUCK_LIB_RUNNER_TENSORFILES_H

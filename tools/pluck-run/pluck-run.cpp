@@ -1,0 +1,125 @@
+//===- pluck-run.cpp - Compiles and runs one function ---------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Runner/Run.h"
+#include "Runner/TensorFiles.h"
+#include "Runner/Tool.h"
+#include "llvm/Support/FormatVariadic.h"
+
+#include <deque>
+
+using namespace mlir;
+using namespace mlir::pluck;
+namespace cl = llvm::cl;
+
+namespace {
+enum ExitStatus : uint8_t { Success, Refused, FaultInData, DefectInKernel };
+
+struct Options {
+  cl::OptionCategory category{"Options"};
+  cl::opt<std::string> program{cl::Positional, cl::Required,
+                               cl::desc("<program.mlir>"), cl::cat(category)};
+  cl::opt<std::string> entry{
+      "entry", cl::value_desc("F"), cl::cat(category),
+      cl::desc("The function to run, if there are several")};
+  cl::opt<std::string> device{
+      "device", cl::init("auto"), cl::value_desc("D"), cl::cat(category),
+      cl::desc("auto (a GPU if there is one, else the CPU), cuda, sim or cpu")};
+  cl::opt<std::string> target{
+      "target", cl::value_desc("T"), cl::cat(category),
+      cl::desc("The chip to compile for (default: the device's own)")};
+  cl::list<std::string> inputs{
+      "input", cl::value_desc("X"), cl::cat(category),
+      cl::desc(
+          "For each argument: FILE.npy, FILE.safetensors:NAME or a number")};
+  cl::list<std::string> outputs{
+      "output", cl::value_desc("Y.npy"), cl::cat(category),
+      cl::desc("For each result: where to write it (default: print them)")};
+  cl::opt<bool> cast{"cast", cl::cat(category),
+                     cl::desc("Convert inputs to the arguments' types")};
+  cl::opt<std::string> stats{
+      "stats", cl::value_desc("S.json"), cl::cat(category),
+      cl::desc("Where to write the workspace's size, times and counters")};
+  cl::opt<unsigned> repeat{"repeat", cl::value_desc("N"), cl::cat(category),
+                           cl::desc("Time this many further calls")};
+  cl::opt<uint64_t> seed{"seed", cl::value_desc("N"), cl::cat(category),
+                         cl::desc("Shuffle the simulator's scheduling")};
+};
+} // namespace
+
+static llvm::Error deliver(const Options &options, RunResult &outcome) {
+  std::deque<std::string> texts;
+  SmallVector<OutputFile, 0> files;
+  for (auto [path, result] : llvm::zip(options.outputs, outcome.results))
+    files.push_back(
+        {path,
+         {texts.emplace_back(getNpyHeader(result)),
+          {result.data->getBufferStart(), result.data->getBufferSize()}}});
+  std::optional<double> median = outcome.statistics.getNumber("median_us");
+  if (!options.stats.empty())
+    files.push_back(
+        {options.stats,
+         {texts.emplace_back(llvm::formatv(
+             "{0:2}\n", llvm::json::Value(std::move(outcome.statistics))))}});
+  if (llvm::Error error = writeFiles(files))
+    return error;
+  for (size_t i = 0; options.outputs.empty() && i < outcome.results.size();
+       ++i) {
+    const HostTensor &result = outcome.results[i];
+    llvm::outs() << "result " << i << ": "
+                 << RankedTensorType::get(result.shape, result.element) << '\n';
+    print(llvm::outs(), result);
+    llvm::outs() << '\n';
+  }
+  llvm::outs().flush();
+  if (median && options.stats.empty())
+    llvm::errs() << llvm::formatv("median: {0:f1} us\n", *median);
+  return llvm::Error::success();
+}
+
+int main(int argc, char **argv) {
+  Options options;
+  Tool tool(argc, argv, options.category,
+            "Compiles and runs one function of a Pluck program.\n");
+  OwningOpRef<ModuleOp> program = tool.readProgram(options.program);
+  if (!program)
+    return Refused;
+  llvm::Expected<func::FuncOp> entry = chooseEntry(*program, options.entry);
+  if (!entry)
+    return tool.fail(entry.takeError());
+  if (!options.outputs.empty() &&
+      options.outputs.size() != entry->getNumResults())
+    return tool.fail(llvm::createStringError(llvm::formatv(
+        "@{0} requires {1} --output or none, but found {2}", entry->getName(),
+        entry->getNumResults(), options.outputs.size())));
+  std::optional<uint64_t> seed;
+  if (options.seed.getNumOccurrences())
+    seed = options.seed;
+  llvm::Expected<std::unique_ptr<Device>> device =
+      Device::open(options.device, options.target, seed);
+  if (!device)
+    return tool.fail(device.takeError());
+  FailureOr<CompiledProgram> compiled =
+      compile(*program, {(*device)->target, "program"});
+  if (failed(compiled))
+    return Refused;
+  llvm::Expected<std::vector<HostTensor>> inputs =
+      readInputs(*entry, options.inputs, options.cast);
+  if (!inputs)
+    return tool.fail(inputs.takeError());
+
+  llvm::Expected<RunResult> outcome =
+      run(*compiled, **device, *inputs, options.repeat);
+  if (!outcome)
+    return tool.fail(outcome.takeError(),
+                     (*device)->hasDefect() ? DefectInKernel : Refused);
+  if (llvm::Error error = deliver(options, *outcome))
+    return tool.fail(std::move(error));
+  if (!outcome->fault.empty())
+    return tool.fail(llvm::createStringError(outcome->fault), FaultInData);
+  return Success;
+}

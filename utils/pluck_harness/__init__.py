@@ -1,0 +1,1 @@
+"""Builds generated C and calls it with NumPy arrays, for tests and benchmarks."""

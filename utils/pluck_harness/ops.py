@@ -1,0 +1,80 @@
+"""The text of a program that holds one op, as the function @f."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from .types import Type
+
+
+def _function(
+    op: str, operands: Mapping[str, Type], clauses: str, named: Mapping[str, Type | None], results: list[Type]
+) -> str:
+    """`named` are the clauses that take a value. Those that are None are left out."""
+    present = {name: kind for name, kind in named.items() if kind}
+    arguments = ", ".join(f"%{name}: {kind}" for name, kind in {**operands, **present}.items())
+    values = [f"{n}(%{n})" if t.shape is None else f"{n}(%{n} : {t})" for n, t in present.items()]
+    # k is required, so it comes first either way.
+    listed = [*values, clauses] if "k" in present else [clauses, *values]
+    names = ", ".join(f"%r{i}" for i in range(len(results)))
+    types = ", ".join(map(str, results))
+    return (
+        f"func.func @f({arguments}) -> ({types}) {{\n"
+        f"  {names} = pluck.{op} {', '.join('%' + name for name in operands)} {' '.join(listed)}\n"
+        f"      : {', '.join(map(str, operands.values()))} -> {types}\n"
+        f"  return {names} : {types}\n}}\n"
+    )
+
+
+def top_k(
+    scores: Type,
+    k: int | None,
+    clauses: str = "",
+    *,
+    index: str = "i32",
+    dim: int = -1,
+    starts: Type | None = None,
+    lengths: Type | None = None,
+) -> str:
+    """Takes the scores, then k if it is None here, then the starts and lengths."""
+    shape = list(scores.sizes)
+    shape[dim] = k
+    results = [Type(scores.element, tuple(shape)), Type(index, tuple(shape))]
+    named = {"k": Type("index") if k is None else None, "starts": starts, "lengths": lengths}
+    clauses = f"{'' if k is None else f'k({k})'} {clauses} dim({dim})"
+    return _function("top_k", {"scores": scores}, clauses, named, results)
+
+
+def embedding_lookup(table: Type, ids: Type, clauses: str = "", *, offset: bool = False) -> str:
+    """With `offset`, it is a third argument."""
+    rows = Type(table.element, (*ids.sizes, table.sizes[1]))
+    named = {"offset": Type("index") if offset else None}
+    return _function("embedding_lookup", {"table": table, "ids": ids}, clauses, named, [rows])
+
+
+def moe_re_routing(
+    tokens: Type, counts: Type, clauses: str = "", *, index: str = "i32", scales: Type | None = None
+) -> str:
+    results = [tokens, Type(index, tokens.sizes[:1]), Type(counts.element, counts.sizes[1:])]
+    operands = {"tokens": tokens, "counts": counts}
+    results += [scales] if scales else []
+    return _function("moe_re_routing", operands, clauses, {"scales": scales}, results)
+
+
+def sparse_attention(
+    q: Type,
+    k: Type,
+    v: Type,
+    offsets: Type,
+    columns: Type,
+    clauses: str = "",
+    *,
+    key_padding_mask: Type | None = None,
+    attn_mask: Type | None = None,
+    lse: bool = True,
+) -> str:
+    results = [Type(q.element, (*q.sizes[:3], v.sizes[3]))]
+    results += [Type("f64" if q.element == "f64" else "f32", q.sizes[:3])] if lse else []
+    operands = {"q": q, "keys": k, "v": v, "offsets": offsets, "columns": columns}
+    masks = {"key_padding_mask": key_padding_mask, "attn_mask": attn_mask}
+    return _function("sparse_attention", operands, clauses, masks, results)
