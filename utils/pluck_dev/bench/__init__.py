@@ -1,0 +1,1 @@
+"""`./dev bench`: the simulator's counters for each shape, beside its budget and its peers."""

@@ -1,0 +1,66 @@
+"""The command line of `./dev bench`."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import sys
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from multiprocessing import get_context
+from pathlib import Path
+
+from pluck_harness.shapes import SHAPES
+
+from ..environment import BUILD, ROOT
+from . import peers, report
+from .measure import Row, judge, measure
+
+# Budgets that no release has met yet. They are shown, but do not fail `--check`.
+NOT_YET_MET = {"attention-graph: balance"}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("./dev bench", description="Counts, in the simulator. Not times.")
+    parser.add_argument("filter", nargs="?", default="", help="only shapes whose name or op holds this")
+    parser.add_argument("--quick", action="store_true", help="skip the peers and the hard data")
+    parser.add_argument("--check", action="store_true", help="fail if a budget that was met is lost")
+    parser.add_argument("--update-docs", action="store_true", help="rewrite docs/performance.md's tables")
+    parser.add_argument("-o", dest="folder", type=Path, default=BUILD / "bench", help="for the reports")
+    options = parser.parse_args()
+    shapes = [s for s in SHAPES if options.filter in s.name or options.filter in s.op]
+    if not shapes:
+        parser.error(f"no shape matches; there are: {', '.join(s.name for s in SHAPES)}")
+    if options.update_docs and (options.quick or options.filter):
+        parser.error("--update-docs needs a whole run")
+
+    if not options.quick:
+        peers.build()
+    rows: dict[str, Row] = {}
+    with ProcessPoolExecutor(min(4, len(os.sched_getaffinity(0))), get_context("spawn")) as pool:
+        for future in as_completed([pool.submit(measure, shape, options.quick) for shape in shapes]):
+            row = future.result()
+            rows[row["name"]] = row
+            print(f"[{len(rows)}/{len(shapes)}] {row['name']}", flush=True)
+    ordered = [rows[shape.name] for shape in shapes]
+
+    tables = report.tables(ordered)
+    options.folder.mkdir(parents=True, exist_ok=True)
+    (options.folder / "bench.md").write_text(tables)
+    (options.folder / "bench.json").write_text(json.dumps(ordered, indent=1) + "\n")
+    report.chart(ordered, options.folder / "bench.svg")
+    if options.update_docs:
+        report.replace_tables(ROOT / "docs" / "performance.md", tables)
+    print(f"\n{tables}\nWrote bench.md, bench.json and bench.svg to {options.folder}")
+
+    verdicts = {f"{row['name']}: {name}": met for row in ordered for name, met in judge(row).items()}
+    missed = [name for name, met in verdicts.items() if not met]
+    for name in missed:
+        print(f"{'not met yet' if name in NOT_YET_MET else 'MISSED'}: {name}")
+    lost = len(set(missed) - NOT_YET_MET)
+    print(f"{len(verdicts) - len(missed)} passed, {lost} failed")
+    return int(options.check and lost > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

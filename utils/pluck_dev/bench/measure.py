@@ -1,0 +1,123 @@
+"""Runs one shape, and turns its counters into figures."""
+
+from __future__ import annotations
+
+import re
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pluck_harness import reference
+from pluck_harness.compiler import compile_function, simulator
+from pluck_harness.data import SCORES
+from pluck_harness.program import Outcome, cuda_root
+from pluck_harness.shapes import Shape
+from pluck_harness.types import Array, bits
+from pluck_harness.workloads import make_inputs
+
+from . import peers
+
+Row = dict[str, Any]
+
+# From this many rows on, top-k's kernel and its block no longer depend on their number.
+ENOUGH_ROWS = 529
+HARD_DATA_LIMIT = 5
+
+
+def _assemble(ptx: Path, target: str) -> dict[str, tuple[int, int]]:
+    """ptxas's registers and spilled bytes for each kernel."""
+    command = [str(cuda_root() / "bin/ptxas"), "-v", f"-arch={target}", str(ptx), "-o", "/dev/null"]
+    text = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    found = re.findall(r"entry function '(\w+)'.*?(\d+) bytes spill stores.*?Used (\d+) reg", text, re.S)
+    return {name: (int(registers), int(spilled)) for name, spilled, registers in found}
+
+
+def _occupancy(launch: dict[str, Any], registers: int, target: str) -> float:
+    """The share of a multiprocessor's 64 warps that the kernel's limits allow."""
+    warps = launch["threads"] // 32
+    shared = (164 if target == "sm_80" else 228) * 1024
+    by_registers = 16384 // (-(-registers // 8) * 256) * 4 // warps
+    return float(min(32, 64 // warps, by_registers, shared // (launch["shared_bytes"] + 1024)) * warps / 64)
+
+
+def figures(outcome: Outcome, shape: Shape) -> Row:
+    instructions = outcome.total("warp_instructions")
+    return {
+        "launches": len(outcome.log),
+        "blocks": max(launch.get("blocks", 0) for launch in outcome.log),
+        "warp_instructions": instructions,
+        "traffic": outcome.total("global_bytes") / shape.floor_bytes,
+        "issue": instructions * 1024 / shape.floor_bytes,
+    }
+
+
+def _run(shape: Shape, inputs: list[Array]) -> Outcome:
+    """Counters mean nothing for a wrong answer, so some rows are checked."""
+    outcome = compile_function(shape.program, shape.target)(*inputs)
+    found = outcome.results[0]
+    if shape.op == "top_k":
+        worst = np.sort(inputs[0][-1].astype(np.float32))[-shape.sizes[2] :]
+        right = np.array_equal(np.sort(inputs[0][-1][outcome.results[1][-1]].astype(np.float32)), worst)
+    elif shape.op == "attention":
+        q, k, v, offsets, columns = (x[:, -1:] for x in inputs)
+        out = reference.sparse_attention(q[:, :, :50], k, v, offsets[:, :, :51], columns)[0]
+        right = np.allclose(found[:, -1:, :50], out, 1e-5, 1e-5)
+    else:
+        rows = inputs[1] if shape.op == "lookup" else reference.moe_re_routing(inputs[0][:, :0], inputs[1])[1]
+        right = np.array_equal(bits(found[::97]), bits(inputs[0][rows[::97]]))
+    if outcome.fault or not right:
+        raise RuntimeError(f"{shape.name} gave a wrong answer. {outcome.fault}")
+    return outcome
+
+
+def _hard_data(shape: Shape) -> Row:
+    """For each kind of data, the larger of its instructions and its traffic, over normal data's."""
+    rows, size, k = shape.sizes
+    # The cost of a row does not depend on the others, so long rows get only enough for the kernel.
+    smaller = replace(shape, sizes=(min(rows, max(ENOUGH_ROWS, 2**20 // size)), size, k))
+    costs = {kind: figures(_run(smaller, make_inputs(smaller, kind)), smaller) for kind in SCORES}
+    normal = costs.pop("normal")
+    return {kind: max(cost[n] / normal[n] for n in ("issue", "traffic")) for kind, cost in costs.items()}
+
+
+def measure(shape: Shape, quick: bool) -> Row:
+    simulator().set_option("SANITIZE", 0)
+    inputs = make_inputs(shape)
+    outcome = _run(shape, inputs)
+    main = max(outcome.log, key=lambda launch: launch["warp_instructions"])
+    assembled = _assemble(compile_function(shape.program, shape.target).folder / "prog.ptx", shape.target)
+    row = {
+        "name": shape.name,
+        "op": shape.op,
+        "shape": shape.description,
+        "target": shape.target,
+        "floor_bytes": shape.floor_bytes,
+        "budget": shape.budget,
+        **figures(outcome, shape),
+        "conflicts": outcome.total("bank_conflicts") / max(outcome.total("shared_accesses"), 1),
+        "balance": main["most_instructions_in_block"] * main["blocks"] / main["warp_instructions"],
+        "registers": assembled[main["name"]][0],
+        "spills": sum(assembled[launch["name"]][1] for launch in outcome.log),
+        "occupancy": _occupancy(main, assembled[main["name"]][0], shape.target),
+        "log": outcome.log,
+    }
+    if shape.op == "attention":
+        row["per_entry"] = row["warp_instructions"] / (shape.sizes[0] * shape.sizes[3])
+    if not quick:
+        row["peers"] = {name: figures(*run) for name, run in peers.run(shape, inputs).items()}
+        row["hard"] = _hard_data(shape) if shape.op == "top_k" else {}
+    return row
+
+
+def judge(row: Row) -> dict[str, bool]:
+    """Whether each budget is met."""
+    verdicts = {n: row[n] >= b if n == "blocks" else row[n] <= b for n, b in row["budget"].items()}
+    verdicts["spills"] = row["spills"] == 0
+    if row.get("hard"):
+        verdicts["hard data"] = max(row["hard"].values()) <= HARD_DATA_LIMIT
+    if "FlashInfer" in row.get("peers", {}):
+        verdicts["fewer instructions than FlashInfer"] = row["issue"] < row["peers"]["FlashInfer"]["issue"]
+    return verdicts

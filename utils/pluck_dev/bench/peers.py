@@ -1,0 +1,90 @@
+"""Other people's kernels in the simulator. Their headers come from their own packages."""
+
+from __future__ import annotations
+
+import ctypes
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from pluck_harness.compiler import simulator
+from pluck_harness.program import Outcome, cuda_root
+from pluck_harness.shapes import Shape
+from pluck_harness.types import Array
+
+from ..environment import BUILD, VENV
+
+SOURCES = Path(__file__).parent / "peer_sources"
+TOP_K = {"FlashInfer": "flashinfer_top_k", "CUB": "cub_top_k"}
+# CUB takes a row at a time. FlashInfer's choice of kernel is the same from 133 rows on.
+MOST_ROWS = {"FlashInfer": 2**25, "CUB": 2**19}
+SIMULATOR = BUILD / "lib" / "sim"
+
+
+def compile_peer(name: str, output: Path, flags: list[str]) -> None:
+    packages = VENV / "peers"
+    includes = [packages / "nvidia/cu13/include/cccl", packages / "flashinfer/data/include"]
+    command = [str(cuda_root() / "bin/nvcc"), "-std=c++17", "-O3", "-shared", "-Xcompiler=-fPIC"]
+    command += ["--expt-relaxed-constexpr", *(f"-I{path}" for path in includes), *flags]
+    output.parent.mkdir(parents=True, exist_ok=True)
+    subprocess.run([*command, str(SOURCES / f"{name}.cu"), "-o", str(output)], check=True)
+
+
+def build() -> None:
+    def build_one(name: str) -> None:
+        output = BUILD / "peers" / f"{name}.so"
+        newest = max(p.stat().st_mtime for p in (SOURCES / f"{name}.cu", VENV / "peers/peers.installed"))
+        if not output.exists() or output.stat().st_mtime < newest:
+            print(f"building {name}", flush=True)
+            ptx_only = ["--no-compress", "-gencode=arch=compute_90,code=compute_90"]
+            compile_peer(name, output, [*ptx_only, "--cudart=none", f"-L{SIMULATOR}", "-lcudart"])
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(build_one, TOP_K.values()))
+
+
+def _top_k(name: str, shape: Shape, scores: Array) -> tuple[Outcome, Shape]:
+    sim = simulator()
+    ctypes.CDLL(str(SIMULATOR / "libcudart.so.13"), ctypes.RTLD_GLOBAL)
+    library = ctypes.CDLL(str(BUILD / "peers" / f"{TOP_K[name]}.so"))
+    rows, size, k = shape.sizes
+    rows = min(rows, max(1, MOST_ROWS[name] // max(size, 8192)))
+    scores, scratch = scores[:rows], 1 << 26
+    indices = np.empty((rows, k), np.int32)
+    addresses = [sim.allocate(n) for n in (scores.nbytes, indices.nbytes, indices.nbytes, scratch)]
+    sim.write(addresses[0], scores)
+    sim.call("cuMemsetD8_v2", addresses[3], 0, 1 << 20)
+    sim.take_log()
+    *arrays, memory = map(ctypes.c_void_p, addresses)
+    flags = [shape.element == "bf16", not shape.variant]
+    status = library.top_k(*arrays, rows, size, k, *flags, memory, ctypes.c_size_t(scratch))
+    log = sim.take_log()
+    if status != 0:
+        raise RuntimeError(f"{name} failed on {shape.name} with error {status}")
+    sim.read(addresses[2], indices)
+    for address in addresses:
+        sim.free(address)
+    last = scores[-1].astype(np.float32)
+    if not np.array_equal(np.sort(last[indices[-1]]), np.sort(last)[-k:]):
+        raise RuntimeError(f"{name} gave a wrong answer on {shape.name}")
+    return Outcome([], "", log), replace(shape, sizes=(rows, size, k))
+
+
+def _copy(shape: Shape) -> tuple[Outcome, Shape]:
+    sim = simulator()
+    addresses = [sim.allocate(shape.floor_bytes // 2) for _ in range(2)]
+    sim.take_log()
+    sim.call("cuMemcpyDtoD_v2", *addresses, shape.floor_bytes // 2)
+    for address in addresses:
+        sim.free(address)
+    return Outcome([], "", sim.take_log()), shape
+
+
+def run(shape: Shape, inputs: list[Array]) -> dict[str, tuple[Outcome, Shape]]:
+    """Each peer's counters, and the shape that it ran, which may have fewer rows."""
+    if shape.op == "top_k":
+        return {name: _top_k(name, shape, inputs[0]) for name in TOP_K} if shape.target == "sm_90" else {}
+    return {"copy": _copy(shape)} if shape.op == "re_routing" else {}

@@ -1,0 +1,58 @@
+"""The pages of docs/ that come from TableGen."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from .environment import BUILD, ROOT
+
+NOTICE = "<!-- Written by `./dev docs` from the .td files under include/. -->\n"
+
+OPS = """# Ops
+
+These rules hold for every op.
+
+- **Values.** Ops are pure, and take ranked tensors of rank 8 at most. Any size may be dynamic or 0.
+- **Syntax.** Operands come first, then required clauses, then optional ones in any order, then the
+  types. A clause that holds a tensor gives its type itself.
+- **Shapes.** Static sizes that disagree are a verifier error. Dynamic ones are an error from the host
+  code, before any launch. Both quote the number of the constraint.
+- **Repeatable.** The same inputs give the same bits on every run, except under `order(any)`. Rounding
+  may differ between releases, targets, devices, shapes and alignments. Results that need no arithmetic
+  never differ.
+- **Faults.** No contents of a tensor make a kernel crash or hang. Data that breaks an op's rule gives
+  the result stated below, and the [generated C](c-interface.md#faults) reports it. An op whose results
+  are unused may report nothing.
+- **Stable.** The custom syntax, bytecode and each op's C++ builder with a `Clauses` struct or an
+  `offset` stay valid in later releases. The generic form and internal ops may change.
+"""
+
+PASSES = """# Passes
+
+`pluck-opt` has these, and so has `mlir-opt` once it loads `build/lib/PluckPlugin.so` with both
+`--load-dialect-plugin` and `--load-pass-plugin`. [The architecture](architecture.md) gives their order.
+
+| Pipeline | Result |
+|---|---|
+| `--convert-pluck-to-gpu` | A `gpu.module` and its `gpu.launch_func`s, from `--pluck-form-dispatches`, `--pluck-bufferize` and `--pluck-emit-kernels`. |
+| `--pluck-to-nvvm-pipeline` | The same, with the kernels lowered to nvvm. |
+
+Both take the options of `--pluck-emit-kernels`, as in `--pluck-to-nvvm-pipeline="chip=sm_90"`.
+"""  # noqa: E501
+
+
+def _read(name: str) -> str:
+    text = (BUILD / "include" / "pluck" / name).read_text()
+    text = re.sub(r"<!--.*?-->\n|^(Traits|Interfaces|Effects):.*\n", "", text, flags=re.M)
+    text = re.sub(r" \((::)?(mlir::)?pluck::\w+\)", "", text)
+    return re.sub(r"^#(#+ )", r"\1", text, flags=re.M)
+
+
+def render() -> dict[Path, str]:
+    passes = _read("Conversion/Passes.md") + _read("Dialect/Pluck/Transforms/Passes.md")
+    pages = {"ops.md": OPS + _read("Dialect/Pluck/IR/PluckOps.md"), "passes.md": PASSES + passes}
+    return {
+        ROOT / "docs" / name: NOTICE + re.sub(r"\n{3,}", "\n\n", text).rstrip() + "\n"
+        for name, text in pages.items()
+    }
