@@ -24,6 +24,7 @@ add_pluck_library(PluckKernels
   TopK/Ranks.cpp
   TopK/Segment.cpp
   TopK/SubWarp.cpp
+  TopK/Tile.cpp
   TopK/Warp.cpp
 
   LINK_LIBS

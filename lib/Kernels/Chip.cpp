@@ -17,12 +17,12 @@ using namespace mlir::pluck;
 static constexpr int kPortableShared = 99 * 1024;
 
 static constexpr Chip kChips[] = {
-    {"sm_80", "+ptx80", kPortableShared, false},
-    {"sm_86", "+ptx80", kPortableShared, false},
-    {"sm_89", "+ptx80", kPortableShared, false},
-    {"sm_90", "+ptx80", kPortableShared, true},
-    {"sm_100", "+ptx86", kPortableShared, true},
-    {"sm_120", "+ptx87", kPortableShared, true},
+    {"sm_80", "+ptx80", kPortableShared, false, false},
+    {"sm_86", "+ptx80", kPortableShared, false, false},
+    {"sm_89", "+ptx80", kPortableShared, false, false},
+    {"sm_90", "+ptx80", kPortableShared, true, true},
+    {"sm_100", "+ptx86", kPortableShared, true, true},
+    {"sm_120", "+ptx87", kPortableShared, true, true},
 };
 
 llvm::ArrayRef<Chip> mlir::pluck::getChips() { return kChips; }

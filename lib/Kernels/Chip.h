@@ -27,6 +27,8 @@ struct Chip {
   int maxSharedBytes;
   /// Whether blocks can form clusters.
   bool hasClusters;
+  /// Whether it compares bf16 without widening it.
+  bool comparesBF16;
 };
 
 /// Every chip, oldest first.

@@ -26,16 +26,34 @@ def _types(dynamic, **arrays):
 
 
 def _run(text, target, arguments, fault, shifted):
-    outcome = compile_function(text, target)(*(x for x in arguments if x is not None), shifted=shifted)
+    outcome = compile_function(text, target)(
+        *(x for x in arguments if x is not None), shifted=shifted
+    )
     assert fault in outcome.fault if fault else not outcome.fault
     return outcome
 
 
-def top_k(target, scores, k, *, static=False, index="i32", fault="", shifted=False, smallest=False,
-          ties="first", order="value", dim=-1, starts=None, lengths=None):
+def top_k(
+    target,
+    scores,
+    k,
+    *,
+    static=False,
+    index="i32",
+    fault="",
+    shifted=False,
+    smallest=False,
+    ties="first",
+    order="value",
+    dim=-1,
+    starts=None,
+    lengths=None,
+):
     clauses = f"{'smallest' * smallest} ties({ties}) order({order})"
     windows = _types(not static, starts=starts, lengths=lengths)
-    text = ops.top_k(Type.of(scores, not static), k if static else None, clauses, index=index, dim=dim, **windows)
+    text = ops.top_k(
+        Type.of(scores, not static), k if static else None, clauses, index=index, dim=dim, **windows
+    )
     outcome = _run(text, target, [scores, None if static else k, starts, lengths], fault, shifted)
     found = outcome.results
     if order == "any":
@@ -43,8 +61,16 @@ def top_k(target, scores, k, *, static=False, index="i32", fault="", shifted=Fal
         places = np.where(found[1] < 0, np.iinfo(found[1].dtype).max, found[1])
         assert np.all(np.diff((found[1] < 0).astype(int), axis=dim) >= 0)
         found = [np.take_along_axis(x, np.argsort(places, dim), dim) for x in found]
-    expected = reference.top_k(scores, k, smallest=smallest, ties=ties, dim=dim, starts=starts,
-                               lengths=lengths, order="value" if order == "value" else "index")
+    expected = reference.top_k(
+        scores,
+        k,
+        smallest=smallest,
+        ties=ties,
+        dim=dim,
+        starts=starts,
+        lengths=lengths,
+        order="value" if order == "value" else "index",
+    )
     assert_same(found[1], expected[1])
     assert_same(found[0], expected[0])
     return outcome
@@ -52,19 +78,38 @@ def top_k(target, scores, k, *, static=False, index="i32", fault="", shifted=Fal
 
 def lookup(target, table, ids, offset=None, *, static=False, fault="", shifted=False):
     literal = static and offset is not None
-    text = ops.embedding_lookup(Type.of(table, not static), Type.of(ids, not static),
-                                f"offset({offset})" if literal else "", offset=offset is not None and not literal)
+    text = ops.embedding_lookup(
+        Type.of(table, not static),
+        Type.of(ids, not static),
+        f"offset({offset})" if literal else "",
+        offset=offset is not None and not literal,
+    )
     outcome = _run(text, target, [table, ids, None if literal else offset], fault, shifted)
     assert_same(outcome.results[0], reference.embedding_lookup(table, ids, offset or 0))
     return outcome
 
 
-def re_routing(target, tokens, counts, scales=None, *, static=False, index="i32", fault="", shifted=False,
-               idx_type="gather", cumulative=False):
+def re_routing(
+    target,
+    tokens,
+    counts,
+    scales=None,
+    *,
+    static=False,
+    index="i32",
+    fault="",
+    shifted=False,
+    idx_type="gather",
+    cumulative=False,
+):
     types = _types(not static, tokens=tokens, counts=counts, scales=scales)
-    text = ops.moe_re_routing(clauses=f"idx_type({idx_type}) {'cumulative' * cumulative}", index=index, **types)
+    text = ops.moe_re_routing(
+        clauses=f"idx_type({idx_type}) {'cumulative' * cumulative}", index=index, **types
+    )
     outcome = _run(text, target, [tokens, counts, scales], fault, shifted)
-    expected = reference.moe_re_routing(tokens, counts, scales, idx_type=idx_type, cumulative=cumulative)
+    expected = reference.moe_re_routing(
+        tokens, counts, scales, idx_type=idx_type, cumulative=cumulative
+    )
     for found, wanted in zip(outcome.results, expected, strict=True):
         assert_same(found, wanted)
     return outcome
@@ -75,8 +120,22 @@ ROUNDING = {"f16": 2.0**-11, "bf16": 2.0**-8, "f32": 0, "f64": 0}
 SUMS = {"f16": 1e-5, "bf16": 1e-5, "f32": 1e-5, "f64": 1e-13}
 
 
-def attention(target, q, k, v, offsets, columns, *, static=False, fault="", shifted=False,
-              key_padding_mask=None, attn_mask=None, causal=False, scale=None):
+def attention(
+    target,
+    q,
+    k,
+    v,
+    offsets,
+    columns,
+    *,
+    static=False,
+    fault="",
+    shifted=False,
+    key_padding_mask=None,
+    attn_mask=None,
+    causal=False,
+    scale=None,
+):
     masks = {"key_padding_mask": key_padding_mask, "attn_mask": attn_mask}
     types = _types(not static, q=q, k=k, v=v, offsets=offsets, columns=columns, **masks)
     for name, array in (("offsets", offsets), ("columns", columns)):
@@ -86,7 +145,9 @@ def attention(target, q, k, v, offsets, columns, *, static=False, fault="", shif
     clauses = "causal" * causal + ("" if scale is None else f" scale({scale})")
     text = ops.sparse_attention(clauses=clauses, **types)
     outcome = _run(text, target, [q, k, v, offsets, columns, *masks.values()], fault, shifted)
-    out, lse = reference.sparse_attention(q, k, v, offsets, columns, causal=causal, scale=scale, **masks)
+    out, lse = reference.sparse_attention(
+        q, k, v, offsets, columns, causal=causal, scale=scale, **masks
+    )
     element = types["q"].element
     sums = SUMS[element]
     found = outcome.results[0].astype(np.float64)

@@ -1,7 +1,7 @@
-import checks
 import numpy as np
 import pytest
 
+import checks
 from pluck_harness.types import DTYPES
 
 
@@ -47,11 +47,17 @@ def test_grid_of_paddle(target, element, masks):
     patterns = [rows >= 0, columns <= rows, rows // 4 == columns // 4]
     for width in [2, 4, 8, 16, 32, 64, 128]:
         flags = {
-            "key_padding_mask": rng.integers(0, 2, (2, 12)).astype(DTYPES[element]) if masks in ("keys", "both") else None,
-            "attn_mask": rng.integers(0, 2, (12, 12)).astype(DTYPES[element]) if masks in ("rows", "both") else None,
+            "key_padding_mask": rng.integers(0, 2, (2, 12)).astype(DTYPES[element])
+            if masks in ("keys", "both")
+            else None,
+            "attn_mask": rng.integers(0, 2, (12, 12)).astype(DTYPES[element])
+            if masks in ("rows", "both")
+            else None,
         }
         keep = np.broadcast_to(np.stack(patterns), (2, 3, 12, 12))
-        checks.attention(target, *normal(rng, [(2, 3, 12, width)] * 3, element), *to_csr(keep), **flags)
+        checks.attention(
+            target, *normal(rng, [(2, 3, 12, width)] * 3, element), *to_csr(keep), **flags
+        )
 
 
 def test_repeated_column_counts_twice(target):
@@ -69,7 +75,9 @@ def test_masked_and_unlisted_keys_may_be_nan(target):
     q, k, v = normal(np.random.default_rng(3), [(1, 1, 2, 4), (1, 1, 3, 4), (1, 1, 3, 4)])
     k[:, :, 1:] = v[:, :, 1:] = np.nan
     mask = np.array([[True, False, True]])
-    out, lse = checks.attention(target, q, k, v, *pattern([0, 1, 4], [1, 1, -1, 0]), key_padding_mask=mask).results
+    out, lse = checks.attention(
+        target, q, k, v, *pattern([0, 1, 4], [1, 1, -1, 0]), key_padding_mask=mask
+    ).results
     assert out[0, 0, 0].tolist() == [0] * 4
     assert lse[0, 0, 0] == -np.inf
 
@@ -98,9 +106,17 @@ def test_faults(target, offsets, columns, fault):
 @pytest.mark.parametrize("static", [False, True])
 def test_empty(target, static):
     rng = np.random.default_rng(5)
-    for batches, heads, rows, keys in [(1, 2, 3, 3), (1, 2, 0, 3), (0, 2, 3, 3), (1, 2, 3, 0), (1, 0, 3, 3)]:
+    for batches, heads, rows, keys in [
+        (1, 2, 3, 3),
+        (1, 2, 0, 3),
+        (0, 2, 3, 3),
+        (1, 2, 3, 0),
+        (1, 0, 3, 3),
+    ]:
         q, k, v = normal(rng, [(batches, heads, rows, 4), *[(batches, heads, keys, 4)] * 2])
-        checks.attention(target, q, k, v, *to_csr(np.zeros((batches, heads, rows, keys), bool)), static=static)
+        checks.attention(
+            target, q, k, v, *to_csr(np.zeros((batches, heads, rows, keys), bool)), static=static
+        )
 
 
 @pytest.mark.parametrize("element", ["f8E4M3FN", "f8E4M3FNUZ", "bf16", "ui8", "i64"])
@@ -123,7 +139,9 @@ def test_halves_convert_exactly(target, element):
     wide = np.where(np.abs(wide) < 1e38, wide, 0)
     v = np.concatenate([wide, np.roll(wide, 1, -1)], 2).astype(DTYPES[element])
     zeros = np.zeros((1, 64, 2, 8), v.dtype)
-    out = checks.attention(target, zeros[:, :, :1], zeros, v, *pattern([0, 2], [0, 1]), static=True).results[0]
+    out = checks.attention(
+        target, zeros[:, :, :1], zeros, v, *pattern([0, 2], [0, 1]), static=True
+    ).results[0]
     expected = (v.astype(np.float32).sum(2, keepdims=True) / 2).astype(v.dtype)
     np.testing.assert_array_equal(out.astype(np.float32), expected.astype(np.float32))
 
@@ -135,12 +153,37 @@ def test_random(target, seed):
     static = seed >= 4
     clauses = {"causal": bool(rng.integers(2)), "scale": [None, 0.1, -0.05][rng.integers(3)]}
     shares = rng.integers(2, size=2)
-    widths = [(1, 1), (7, 40), (24, 16), (64, 64), (72, 128), (256, 8), (130, 33), (1024, 520), (3, 1023)]
+    widths = [
+        (1, 1),
+        (7, 40),
+        (24, 16),
+        (64, 64),
+        (72, 128),
+        (256, 8),
+        (130, 33),
+        (1024, 520),
+        (3, 1023),
+    ]
     for width, value_width in widths[seed % 3 :: 3] if static else widths:
         rows, keys, key_heads = rng.integers(1, 6), rng.integers(1, 80), rng.choice([1, 2, 4])
-        shapes = [(2, 4, rows, width), (2, key_heads, keys, width), (2, key_heads, keys, value_width)]
+        shapes = [
+            (2, 4, rows, width),
+            (2, key_heads, keys, width),
+            (2, key_heads, keys, value_width),
+        ]
         leading = (1 if shares[0] else 2, 1 if shares[1] else 4)
-        offsets = np.sort(rng.integers(0, 120, (*leading, rows + 1))).astype([np.int32, np.int64][seed % 2])
-        columns = rng.integers(-1, keys, (*leading, 120)).astype([np.int32, np.int64][seed // 2 % 2])
-        checks.attention(target, *normal(rng, shapes, element), offsets, columns, static=static,
-                         shifted=bool(rng.integers(4) == 0), **clauses)
+        offsets = np.sort(rng.integers(0, 120, (*leading, rows + 1))).astype(
+            [np.int32, np.int64][seed % 2]
+        )
+        columns = rng.integers(-1, keys, (*leading, 120)).astype(
+            [np.int32, np.int64][seed // 2 % 2]
+        )
+        checks.attention(
+            target,
+            *normal(rng, shapes, element),
+            offsets,
+            columns,
+            static=static,
+            shifted=bool(rng.integers(4) == 0),
+            **clauses,
+        )

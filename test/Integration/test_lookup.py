@@ -1,7 +1,7 @@
-import checks
 import numpy as np
 import pytest
 
+import checks
 from pluck_harness import ops
 from pluck_harness.compiler import compile_function, simulator
 from pluck_harness.types import DTYPES, Type
@@ -20,7 +20,9 @@ def test_small_table(target, shape, index):
 def test_one_program_at_several_sizes(target):
     rng = np.random.default_rng(1)
     for rows, width, ids in [(5, 10, (1, 2, 3, 4)), (90, 1, (2, 1, 40, 3)), (3, 700, (2, 2, 2, 2))]:
-        checks.lookup(target, rng.standard_normal((rows, width), np.float32), rng.integers(0, rows, ids))
+        checks.lookup(
+            target, rng.standard_normal((rows, width), np.float32), rng.integers(0, rows, ids)
+        )
 
 
 @pytest.mark.parametrize("static", [False, True])
@@ -74,7 +76,9 @@ def test_static_widths(width):
 def test_row_past_four_gibibytes():
     """Only the rows that are touched take memory in the simulator."""
     sim, rows = simulator(), 2**21 + 1
-    f = compile_function(ops.embedding_lookup(Type("f16", (None, 1024)), Type("i32", (2,))), "sm_90")
+    f = compile_function(
+        ops.embedding_lookup(Type("f16", (None, 1024)), Type("i32", (2,))), "sm_90"
+    )
     expected = checks.random_bits(np.random.default_rng(4), (2, 1024), "f16")
     table, ids, out = sim.allocate(rows * 2048), sim.allocate(8), sim.allocate(4096)
     sim.write(table + 2**21 * 2048, expected[0])

@@ -1,6 +1,7 @@
-import checks
 import numpy as np
 import pytest
+
+import checks
 
 
 def split(rng, total, shape, dtype=np.int64):
@@ -9,11 +10,14 @@ def split(rng, total, shape, dtype=np.int64):
 
 
 @pytest.mark.parametrize(
-    ("idx_type", "index"), [("gather", [0, 1, 3, 4, 5, 6, 2, 7]), ("scatter", [0, 1, 6, 2, 3, 4, 5, 7])]
+    ("idx_type", "index"),
+    [("gather", [0, 1, 3, 4, 5, 6, 2, 7]), ("scatter", [0, 1, 6, 2, 3, 4, 5, 7])],
 )
 def test_worked_example(target, idx_type, index):
     tokens = np.arange(16, dtype=np.float32).reshape(8, 2)
-    outcome = checks.re_routing(target, tokens, np.array([[2, 0, 1], [1, 3, 1]]), idx_type=idx_type, static=True)
+    outcome = checks.re_routing(
+        target, tokens, np.array([[2, 0, 1], [1, 3, 1]]), idx_type=idx_type, static=True
+    )
     assert outcome.results[1].tolist() == index
     assert outcome.results[2].tolist() == [3, 3, 2]
 
@@ -45,8 +49,16 @@ def test_faults(target, idx_type):
 
 @pytest.mark.parametrize("static", [False, True])
 def test_empty(target, static):
-    for tokens, counts in [((0, 4), (2, 3)), ((5, 4), (2, 3)), ((5, 4), (0, 3)), ((5, 4), (2, 0)), ((5, 0), (2, 3))]:
-        checks.re_routing(target, np.ones(tokens, np.float32), np.zeros(counts, np.int64), static=static)
+    for tokens, counts in [
+        ((0, 4), (2, 3)),
+        ((5, 4), (2, 3)),
+        ((5, 4), (0, 3)),
+        ((5, 4), (2, 0)),
+        ((5, 0), (2, 3)),
+    ]:
+        checks.re_routing(
+            target, np.ones(tokens, np.float32), np.zeros(counts, np.int64), static=static
+        )
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -63,6 +75,10 @@ def test_random(target, seed):
         rows = int(rng.integers(1, 150))
         tokens = checks.random_bits(rng, (rows, rng.choice([1, 7, 64, 1500, 2056])), element)
         scales = checks.random_bits(rng, (rows, 5, 2)[: 1 + seed % 3], scale_element)
-        counts = split(rng, rows - rng.integers(2) * rows // 3, shape, [np.int32, np.int64][seed // 2 % 2])
-        outcome = checks.re_routing(target, tokens, counts, scales, shifted=bool(rng.integers(2)), **clauses)
+        counts = split(
+            rng, rows - rng.integers(2) * rows // 3, shape, [np.int32, np.int64][seed // 2 % 2]
+        )
+        outcome = checks.re_routing(
+            target, tokens, counts, scales, shifted=bool(rng.integers(2)), **clauses
+        )
         assert target == "cpu" or len(outcome.log) == (1 if counts.size <= 2048 else 2)

@@ -1,7 +1,7 @@
-import checks
 import numpy as np
 import pytest
 
+import checks
 from pluck_harness.data import make_scores
 from pluck_harness.types import DTYPES
 
@@ -17,11 +17,15 @@ def row(values):
 
 
 def test_candidates_overflow(target):
-    assert indices(checks.top_k(target, row(1 + np.arange(40000) * 2.0**-23), 8)) == [*range(39999, 39991, -1)]
+    assert indices(checks.top_k(target, row(1 + np.arange(40000) * 2.0**-23), 8)) == [
+        *range(39999, 39991, -1)
+    ]
 
 
 def test_wide_load_stays_in_the_window(target):
-    outcome = checks.top_k(target, row([5, 1, 4, 2, 3, 99, 99, 99]), 3, lengths=np.array([5], np.int32))
+    outcome = checks.top_k(
+        target, row([5, 1, 4, 2, 3, 99, 99, 99]), 3, lengths=np.array([5], np.int32)
+    )
     assert indices(outcome) == [0, 2, 4]
 
 
@@ -39,10 +43,14 @@ def test_k_has_no_cap(target):
 def test_empty(target, static):
     for shape, k in [((0, 5), 2), ((3, 0), 0), ((3, 5000), 0)]:
         checks.top_k(target, np.zeros(shape, np.float32), k, static=static)
-    checks.top_k(target, np.zeros((2, 0), np.float32), 40, lengths=np.zeros(2, np.int32), static=static)
+    checks.top_k(
+        target, np.zeros((2, 0), np.float32), 40, lengths=np.zeros(2, np.int32), static=static
+    )
 
 
-@pytest.mark.parametrize(("size", "k"), [(9, 0), (9, 3), (100, 3), (3000, 40), (3000, 1), (5000, 4500)])
+@pytest.mark.parametrize(
+    ("size", "k"), [(9, 0), (9, 3), (100, 3), (3000, 40), (3000, 1), (5000, 4500)]
+)
 def test_faulty_windows_are_clamped(target, size, k):
     scores = make_scores("normal", (2, size), "f32")
     for start, length, fault in [
@@ -57,7 +65,9 @@ def test_faulty_windows_are_clamped(target, size, k):
 
 
 def test_starts_alone_pad_too(target):
-    outcome = checks.top_k(target, row([4, 3, -np.inf]), 3, starts=np.array([1], np.int32), static=True)
+    outcome = checks.top_k(
+        target, row([4, 3, -np.inf]), 3, starts=np.array([1], np.int32), static=True
+    )
     assert indices(outcome) == [0, 1, -1]
 
 
@@ -70,7 +80,9 @@ def test_ranks(target, shape):
 def with_specials(rng, scores):
     """Plants both zeros, infinities and NaNs of any payload, or an integer's limits."""
     if scores.dtype.kind == "i":
-        specials = np.array([np.iinfo(scores.dtype).min, np.iinfo(scores.dtype).max, 0, -1], scores.dtype)
+        specials = np.array(
+            [np.iinfo(scores.dtype).min, np.iinfo(scores.dtype).max, 0, -1], scores.dtype
+        )
     else:
         unsigned = np.dtype(f"u{scores.itemsize}").type
         infinity = np.array(np.inf, scores.dtype).view(unsigned)
@@ -81,7 +93,18 @@ def with_specials(rng, scores):
 
 
 # A size and a k for each kernel.
-REGIMES = [(5, 2), (32, 32), (50, 6), (256, 8), (500, 32), (700, 90), (9000, 1), (9001, 33), (17000, 600), (4700, 4300)]
+REGIMES = [
+    (5, 2),
+    (32, 32),
+    (50, 6),
+    (256, 8),
+    (500, 32),
+    (700, 90),
+    (9000, 1),
+    (9001, 33),
+    (17000, 600),
+    (4700, 4300),
+]
 
 
 @pytest.mark.parametrize("seed", range(16))

@@ -1,9 +1,9 @@
 """Each kernel of top-k, the boundaries between them, and the fallbacks inside them."""
 
-import checks
 import numpy as np
 import pytest
 
+import checks
 from pluck_harness import ops
 from pluck_harness.compiler import compile_function, simulator
 from pluck_harness.data import SCORES, make_scores
@@ -50,11 +50,15 @@ def test_hard_rows(target, rows, size, k, kernels):
     datasets.append(rng.choice(np.array([np.nan, np.inf, -np.inf, 0], np.float32), (rows, size)))
     for seed, scores in enumerate(datasets):
         simulator().set_option("SEED", seed)
-        found = checks.top_k(target, scores, k, order="any" if k > 1000 and seed else "value").kernels
+        found = checks.top_k(
+            target, scores, k, order="any" if k > 1000 and seed else "value"
+        ).kernels
         assert found[:1] == kernels if kernels == [LARGE] else found == kernels
 
 
-@pytest.mark.parametrize(("size", "blocks"), [(16383, 1), (16384, 2), (32768, 4), (65536, 8), (524288, 8)])
+@pytest.mark.parametrize(
+    ("size", "blocks"), [(16383, 1), (16384, 2), (32768, 4), (65536, 8), (524288, 8)]
+)
 def test_a_long_row_gets_a_cluster(size, blocks):
     [launch] = checks.top_k("sm_90", make_scores("normal", (1, size), "f32"), 50).log
     assert launch["cluster"] == launch["blocks"] == blocks
@@ -70,9 +74,11 @@ def test_a_huge_row_is_merged(kind, k, merges):
 @pytest.mark.parametrize("target", ["sm_80", "sm_90"])
 @pytest.mark.parametrize("k", [1, 1000, 5000])
 def test_a_window_costs_its_own_length(target, k):
-    scores = make_scores("normal", (2, 600000), "f32")
+    scores = make_scores("normal", (2, 2400000), "f32")
     window = {"starts": np.array([599000, 7]), "lengths": np.array([900, 3001], np.int32)}
-    assert checks.top_k(target, scores, k, **window).total("global_bytes") < scores.nbytes / 6
+    short, long = (checks.top_k(target, scores[:, :size], k, **window) for size in (600000, None))
+    assert long.total("global_bytes") < 1.25 * short.total("global_bytes")
+    assert long.total("global_bytes") < scores.nbytes / 16
 
 
 def sampled(size, ratio, run=8):
@@ -122,7 +128,9 @@ class TestMisledSample:
 
 def test_ties_take_further_rounds_in_a_warp():
     def cost(kind):
-        return checks.top_k("sm_90", make_scores(kind, (4, 256), "f32"), 8).total("warp_instructions")
+        return checks.top_k("sm_90", make_scores(kind, (4, 256), "f32"), 8).total(
+            "warp_instructions"
+        )
 
     assert cost("equal") > 1.5 * cost("normal")
 

@@ -1,6 +1,9 @@
 // nvcc's code for half precision, libdevice and integer intrinsics, against the
-// same functions on the host: the toolkit's own host versions, and libm. RUN:
-// %nvcc %s -o %t RUN: %t | FileCheck %s CHECK: all right
+// same functions on the host: the toolkit's own host versions, and libm.
+// REQUIRES: nvcc
+// RUN: %nvcc %s -o %t
+// RUN: %t | FileCheck %s
+// CHECK: all right
 
 #include "Inputs/Check.cuh"
 

@@ -1,7 +1,10 @@
 // Tensor cores, asynchronous copies, clusters and warp collectives, in nvcc's
-// code and against the host. Each product has matrices of small integers, so it
-// is exact. RUN: %nvcc %s -o %t RUN: %t | FileCheck %s RUN: env
-// PLUCK_SIM_SEED=5 %t | FileCheck %s CHECK: all right
+// code and against the host. Each product has small integers, so it is exact.
+// REQUIRES: nvcc
+// RUN: %nvcc %s -o %t
+// RUN: %t | FileCheck %s
+// RUN: env PLUCK_SIM_SEED=5 %t | FileCheck %s
+// CHECK: all right
 
 #include "Inputs/Check.cuh"
 

@@ -1,6 +1,10 @@
 // CUB's block-wide algorithms give the right answers, and the sanitizer finds
-// nothing in them. RUN: %nvcc %s -o %t RUN: %t | FileCheck %s RUN: env
-// PLUCK_SIM_SEED=3 %t | FileCheck %s CHECK: all right
+// nothing in them.
+// REQUIRES: nvcc
+// RUN: %nvcc %s -o %t
+// RUN: %t | FileCheck %s
+// RUN: env PLUCK_SIM_SEED=3 %t | FileCheck %s
+// CHECK: all right
 
 #include "Inputs/Check.cuh"
 

@@ -1,5 +1,7 @@
 // CUB's device-wide algorithms, against the standard library. Their blocks wait
-// on one another, in any order that the seed gives them. RUN: %nvcc %s -o %t
+// on one another, in any order that the seed gives them.
+// REQUIRES: nvcc
+// RUN: %nvcc %s -o %t
 // RUN: env PLUCK_SIM_SANITIZE=0 %t | FileCheck %s
 // RUN: env PLUCK_SIM_SANITIZE=0 PLUCK_SIM_SEED=7 %t | FileCheck %s
 // CHECK: all right

@@ -82,6 +82,9 @@ static llvm::Error deliver(const Options &options, RunResult &outcome) {
 }
 
 int main(int argc, char **argv) {
+  // LLVM has an option of this name too.
+  if (cl::Option *taken = cl::getRegisteredOptions().lookup("stats"))
+    taken->removeArgument();
   Options options;
   Tool tool(argc, argv, options.category,
             "Compiles and runs one function of a Pluck program.\n");

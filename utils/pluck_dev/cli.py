@@ -42,7 +42,9 @@ def _pytest(folder: str, pattern: str) -> Tally:
     cases = list(ElementTree.parse(report).iter("testcase")) if report.exists() else []
     failed = sum(any(child.tag in ("failure", "error") for child in case) for case in cases)
     nothing_matched = 5
-    return sum(len(case) == 0 for case in cases), max(failed, int(status not in (0, nothing_matched)))
+    return sum(len(case) == 0 for case in cases), max(
+        failed, int(status not in (0, nothing_matched))
+    )
 
 
 def _prepare(*groups: str, lint: bool = False) -> None:

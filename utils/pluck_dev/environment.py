@@ -52,7 +52,11 @@ def _apt_install(names: list[str]) -> None:
 
 def install_packages(lint: bool = False) -> None:
     wanted = {**PACKAGES, **(LINT_PACKAGES if lint else {})}
-    missing = [name for name, sign in wanted.items() if not (shutil.which(sign) or Path("/", sign).exists())]
+    missing = [
+        name
+        for name, sign in wanted.items()
+        if not (shutil.which(sign) or Path("/", sign).exists())
+    ]
     if missing:
         _apt_install(missing)
 
@@ -70,13 +74,28 @@ def install_python(group: str, target: Path | None = None) -> None:
         return
     print(f"dev: installing into {stamp.parent}:", *requirements.read_text().split(), flush=True)
     options = ["--no-deps", "--upgrade", f"--target={target}"] if target else []
-    run(PYTHON, "-m", "pip", "install", "-q", "--disable-pip-version-check", *options, "-r", requirements)
+    run(
+        PYTHON,
+        "-m",
+        "pip",
+        "install",
+        "-q",
+        "--disable-pip-version-check",
+        *options,
+        "-r",
+        requirements,
+    )
     stamp.write_text(requirements.read_text())
 
 
 def find_toolkit() -> Path:
     """A CUDA toolkit with its compiler. Without one, NVIDIA's wheels are installed."""
-    roots = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda", "/opt/cuda"]
+    roots = [
+        os.environ.get("CUDA_HOME"),
+        os.environ.get("CUDA_PATH"),
+        "/usr/local/cuda",
+        "/opt/cuda",
+    ]
     for root in (Path(root) for root in roots if root):
         if (root / "include/cuda.h").exists() and (root / "bin/ptxas").exists():
             return root

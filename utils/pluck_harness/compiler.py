@@ -55,7 +55,13 @@ def compile_function(text: str, target: str, name: str = "f") -> Function:
         with tempfile.TemporaryDirectory(dir=_cache()) as temporary:
             source = generate(text, target, Path(temporary) / "new")
             libraries = [f"-L{LLVM_LIBRARIES}", f"-Wl,-rpath,{LLVM_LIBRARIES}", "-lomp", "-lm"]
-            on_cpu = [str(source.with_suffix(".o")), *libraries, "-nodefaultlibs", "-lc", "-Wl,-z,defs"]
+            on_cpu = [
+                str(source.with_suffix(".o")),
+                *libraries,
+                "-nodefaultlibs",
+                "-lc",
+                "-Wl,-z,defs",
+            ]
             build_library(source, on_cpu if target == "cpu" else [])
             try:
                 source.parent.rename(folder)

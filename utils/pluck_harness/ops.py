@@ -8,7 +8,11 @@ from .types import Type
 
 
 def _function(
-    op: str, operands: Mapping[str, Type], clauses: str, named: Mapping[str, Type | None], results: list[Type]
+    op: str,
+    operands: Mapping[str, Type],
+    clauses: str,
+    named: Mapping[str, Type | None],
+    results: list[Type],
 ) -> str:
     """`named` are the clauses that take a value. Those that are None are left out."""
     present = {name: kind for name, kind in named.items() if kind}

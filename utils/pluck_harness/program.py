@@ -55,7 +55,9 @@ class Outcome:
     @property
     def kernels(self) -> list[str]:
         """The kernels' names, without the numbers that keep them apart."""
-        return [re.sub(r"_\d+$", "", launch["name"].replace("top_1", "top_one")) for launch in self.log]
+        return [
+            re.sub(r"_\d+$", "", launch["name"].replace("top_1", "top_one")) for launch in self.log
+        ]
 
 
 class Function:
@@ -109,7 +111,9 @@ class Function:
         """Queues a call. `addresses` has each input, each result and then the workspace."""
         outputs = [ctypes.c_void_p(address) for address in addresses[len(self.inputs) :]]
         tail = [*outputs, ctypes.c_size_t(workspace), ctypes.c_void_p(stream)]
-        self._require(getattr(self._library, self._name)(*self._arguments(shapes, addresses), *tail))
+        self._require(
+            getattr(self._library, self._name)(*self._arguments(shapes, addresses), *tail)
+        )
 
     def load(self) -> None:
         self._require(getattr(self._library, f"{self._prefix}_load")())
@@ -130,9 +134,14 @@ class Function:
         """Runs on arrays and scalars. `shifted` puts each tensor one element into its buffer."""
         device = self.device
         simulator = device if isinstance(device, Driver) and device.is_simulator else None
-        shapes = [x if kind.shape is None else x.shape for kind, x in zip(self.inputs, inputs, strict=True)]
+        shapes = [
+            x if kind.shape is None else x.shape
+            for kind, x in zip(self.inputs, inputs, strict=True)
+        ]
         result_shapes, workspace = self.plan(shapes)
-        results = [np.empty(s, DTYPES[r.element]) for s, r in zip(result_shapes, self.results, strict=True)]
+        results = [
+            np.empty(s, DTYPES[r.element]) for s, r in zip(result_shapes, self.results, strict=True)
+        ]
         with ExitStack() as stack:
 
             def place(size: int, shift: int) -> int:

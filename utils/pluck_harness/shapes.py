@@ -35,7 +35,13 @@ class Shape:
             return [matrix, Type("i64", (c, *rest)), *([Type("f32", (a,))] if self.variant else [])]
         patterns = 1 if self.variant == "graph" else a
         heads = Type(self.element, (1, a, b, c))
-        return [heads, heads, heads, Type("i32", (1, patterns, b + 1)), Type("i32", (1, patterns, *rest))]
+        return [
+            heads,
+            heads,
+            heads,
+            Type("i32", (1, patterns, b + 1)),
+            Type("i32", (1, patterns, *rest)),
+        ]
 
     @property
     def program(self) -> str:
@@ -82,9 +88,13 @@ ANY = "order(any)"
 SHAPES = [
     Shape("sampling", "top_k", "f32", (256, 128256, 50), _one_launch(1.15, 80)),
     Shape("one-user", "top_k", "f32", (1, 128256, 50), {"launches": 1, "blocks": 8}),
-    Shape("one-user-sm80", "top_k", "f32", (1, 128256, 50), {"launches": 2, "blocks": 8}, "", "sm_80"),
+    Shape(
+        "one-user-sm80", "top_k", "f32", (1, 128256, 50), {"launches": 2, "blocks": 8}, "", "sm_80"
+    ),
     Shape("indexer", "top_k", "f32", (1024, 131072, 2048), _one_launch(1.2, 120), ANY),
-    Shape("indexer-decode", "top_k", "f32", (64, 131072, 2048), {"blocks": 128, "traffic": 1.3}, ANY),
+    Shape(
+        "indexer-decode", "top_k", "f32", (64, 131072, 2048), {"blocks": 128, "traffic": 1.3}, ANY
+    ),
     Shape("indexer-bf16", "top_k", "bf16", (1024, 32768, 512), _one_launch(1.25, 200), ANY),
     Shape("router", "top_k", "f32", (16384, 256, 8), _one_launch(1.1, 300)),
     Shape("retrieval", "top_k", "f32", (1, 2**26, 1000), {"launches": 3, "traffic": 1.2}),
@@ -93,7 +103,19 @@ SHAPES = [
     Shape("lookup-narrow", "lookup", "f32", (10**6, 32, 2**20), _one_launch(1.15, 40)),
     Shape("re-route", "re_routing", "bf16", (32768, 7168, 8, 32), _one_launch(1.05, 20)),
     Shape("re-route-i8", "re_routing", "i8", (32768, 7168, 8, 32), _one_launch(1.05, 20), "scales"),
-    Shape("re-route-decode", "re_routing", "bf16", (1024, 7168, 64, 4), {"launches": 1, "blocks": 132, "traffic": 1.15}),
-    Shape("attention-random", "attention", "f32", (16, 4096, 64, 4096 * 4096 // 20), {"launches": 3, "traffic": 1.15, "per_entry": 20}),
+    Shape(
+        "re-route-decode",
+        "re_routing",
+        "bf16",
+        (1024, 7168, 64, 4),
+        {"launches": 1, "blocks": 132, "traffic": 1.15},
+    ),
+    Shape(
+        "attention-random",
+        "attention",
+        "f32",
+        (16, 4096, 64, 4096 * 4096 // 20),
+        {"launches": 3, "traffic": 1.15, "per_entry": 20},
+    ),
     Shape("attention-graph", "attention", "f32", (8, 169000, 32, 2500000), {"balance": 4}, "graph"),
 ]

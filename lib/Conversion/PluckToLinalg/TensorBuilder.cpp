@@ -141,6 +141,9 @@ SmallVector<Tensor> TensorBuilder::forEachRow(
   kernels::Registers<Tensor> rows;
   SmallVector<OpFoldResult> bounds =
       tensor::getMixedSizes(*this, getLoc(), outputs[0].get());
+  // A slice of an empty tensor would not verify.
+  if (llvm::any_of(bounds, isZeroInteger))
+    return llvm::to_vector(outputs);
   if (bounds.size() == 1) {
     rows.insert(rows.end(), outputs.begin(), outputs.end());
     body({}, rows);

@@ -57,6 +57,20 @@ UInt pack(ArrayRef<UInt> elements) {
   return {b, b.createOrFold<LLVM::BitcastOp>(unit, whole)};
 }
 
+UInt emitInstruction(const Twine &text, Type result, ArrayRef<UInt> operands) {
+  Builder &b = operands.front().builder();
+  std::string constraints = result.isInteger(64) ? "=l" : "=r";
+  SmallVector<Value> values;
+  for (const UInt &operand : operands) {
+    constraints += operand.width() == 64 ? ",l" : ",r";
+    values.push_back(operand.get());
+  }
+  LLVM::InlineAsmOp::Properties properties;
+  properties.setAsmString(b.getStringAttr(text + ";"));
+  properties.setConstraints(b.getStringAttr(constraints));
+  return {b, LLVM::InlineAsmOp::create(b, result, values, properties).getRes()};
+}
+
 int Buffer::getElementBytes() const {
   return static_cast<int>(getBits(element) / 8);
 }

@@ -25,6 +25,11 @@ Type getUnitType(MLIRContext *context, int bytes);
 SmallVector<UInt> unpack(const UInt &unit, unsigned bits);
 UInt pack(ArrayRef<UInt> elements);
 
+/// One PTX instruction without side effects, for those that LLVM never chooses.
+/// `$0` is the result, and the operands follow. All are integers of 32 or 64
+/// bits.
+UInt emitInstruction(const Twine &text, Type result, ArrayRef<UInt> operands);
+
 /// A pointer to integers or units. Every access is aligned to its own size.
 class Buffer {
 public:

@@ -24,6 +24,9 @@ static UInt shuffleWords(const UInt &value, const UInt &operand,
                        operand.materialize(b, b.getI32Type()),
                        b.u32(kind == NVVM::ShflKind::up ? 0 : 31).get(), kind,
                        UnitAttr()));
+  // LLVM would spell this as two conversions, a shift and an or.
+  if (words.size() == 2)
+    return emitInstruction("mov.b64 $0, {$1, $2}", value.type(), words);
   return unpack(pack(words), value.width()).front();
 }
 

@@ -150,15 +150,17 @@ void BlockKernel::filter(const UInt &parts, const Buffer &appended) {
         UInt bestTie = code.getTie(segment.getPosition(
             start + (code.prefersLast() ? tile.getElements() : 0)));
         UInt bound = select(bestTie < code.lowerHalf(low), better, equal);
-        hits &= tile.getHits(k, data, [&](const UInt &element) {
-          return segment.holdsRanks() ? element >= low
-                                      : code.mayReach(element, bound);
-        });
+        hits &=
+            segment.holdsRanks()
+                ? tile.find(data, [&](const UInt &rank) { return rank >= low; })
+                : tile.findScores(data, code, bound);
         k.when(hits != 0, [&] {
           tile.stage(k, staged, data);
           UInt found = countOnes(hits);
-          Var<UInt> slot = appended.atomicAdd(found);
-          k.when(slot + found <= capacity, [&] {
+          UInt first = appended.atomicAdd(found);
+          k.when(first + found <= capacity, [&] {
+            // In 64 bits, so that LLVM can step a pointer instead.
+            Var<UInt> slot = first.to(64);
             tile.forEachHit(k, hits, [&](const UInt &offset) {
               candidates.store(slot, toRaw(staged[offset], start + offset));
               slot += 1;

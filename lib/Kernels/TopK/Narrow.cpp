@@ -33,11 +33,14 @@ UInt narrow(Kernel &k, const BlockHistogram &histogram, const RankCode &code,
                      code.upperHalf(last));
     UInt shift = chooseShift(from, to);
     UInt base = from >> shift;
+    // The bits above a bin's number are the same in the whole range, and
+    // cancel.
+    UInt rankShift =
+        select(onTies, shift, shift + key.width()).to(first.type());
+    UInt firstBin = (first >> rankShift).to(32);
     ranks([&](const UInt &rank) {
-      k.when(rank - first <= last - first, [&] {
-        UInt half = select(onTies, code.lowerHalf(rank), code.upperHalf(rank));
-        histogram.add(((half >> shift) - base).to(32));
-      });
+      k.when(rank - first <= last - first,
+             [&] { histogram.add((rank >> rankShift).to(32) - firstBin); });
     });
 
     BinChoice choice = histogram.findBin(missing);

@@ -14,7 +14,9 @@ namespace mlir::pluck::kernels {
 TopKProblem::TopKProblem(Host &host, DispatchOp dispatch)
     : host(host), dispatch(dispatch), op(dispatch.getAs<TopKOp>()),
       element(getElementTypeOrSelf(op.getScores())),
-      elementBytes(static_cast<int>(element.getIntOrFloatBitWidth() / 8)) {
+      elementBytes(static_cast<int>(element.getIntOrFloatBitWidth() / 8)),
+      comparesPairs(element.isF16() ||
+                    (element.isBF16() && host.getChip().comparesBF16)) {
   Value scores = op.getScores();
   int64_t rank = cast<MemRefType>(scores.getType()).getRank();
   axis = (static_cast<int64_t>(op.getDim()) + rank) % rank;

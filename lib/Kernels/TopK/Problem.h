@@ -24,6 +24,8 @@ struct TopKProblem {
   TopKOp::Adaptor op;
   Type element;
   int elementBytes;
+  /// Whether the chip compares two scores in one instruction.
+  bool comparesPairs;
   int64_t axis;
   /// Whether the rows lie along another axis than the last.
   bool isStrided;

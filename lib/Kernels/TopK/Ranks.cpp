@@ -131,6 +131,13 @@ Pred RankCode::mayReach(const UInt &bits, const UInt &bound) const {
   return smallest ? !(score > limit) : !(score < limit);
 }
 
+UInt RankCode::mayReachPair(const UInt &pair, const UInt &bound) const {
+  return emitInstruction(Twine("set.") + (smallest ? "leu" : "geu") + ".u32." +
+                             (element.isF16() ? "f16x2" : "bf16x2") +
+                             " $0, $1, $2",
+                         pair.type(), {pair, pack({bound, bound})});
+}
+
 UInt RankCode::getBest(ArrayRef<UInt> scores) const {
   if (scores.size() == 1)
     return scores.front();

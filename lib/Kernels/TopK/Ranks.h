@@ -59,6 +59,9 @@ public:
 
   /// One comparison that holds for every score as good as `bound`, and for NaN.
   Pred mayReach(const UInt &bits, const UInt &bound) const;
+  /// The same for the two f16 or bf16 of a word: all ones in each half that
+  /// passes.
+  UInt mayReachPair(const UInt &pair, const UInt &bound) const;
   /// The best of several scores.
   UInt getBest(ArrayRef<UInt> scores) const;
 

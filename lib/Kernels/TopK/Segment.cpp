@@ -33,7 +33,8 @@ Tile Segment::getTile(const TopKProblem &problem, const Level &level) {
   if (problem.isStrided && !level.input)
     return {1, 8, bits};
   int unitElements = static_cast<int>(128 / bits);
-  return {unitElements, std::min(4, 32 / unitElements), bits};
+  return {unitElements, std::min(4, 32 / unitElements), bits,
+          problem.comparesPairs && !level.input};
 }
 
 /// The length of each of `segments` segments of `total` entries. All but the
@@ -114,12 +115,10 @@ SmallVector<UInt> Segment::loadTile(const UInt &tileNumber, UInt &valid) const {
       },
       [&] {
         mask = 0;
-        int64_t unitMask = (int64_t(1) << tile.unitElements) - 1;
         for (int i = 0; i < tile.units; ++i) {
           UInt unit = first + i * kWarpSize;
           data[i] = loadUnit(min(unit, bodyUnits - 1), 0);
-          mask |= select(unit < bodyUnits,
-                         k.u32(unitMask << (i * tile.unitElements)), 0);
+          mask |= select(unit < bodyUnits, k.u32(tile.getUnitMask(i)), 0);
         }
       });
   valid = mask;

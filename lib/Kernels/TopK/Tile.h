@@ -9,6 +9,7 @@
 #define PLUCK_LIB_KERNELS_TOPK_TILE_H
 
 #include "Kernels/Builder/Kernel.h"
+#include "Kernels/TopK/Ranks.h"
 
 namespace mlir::pluck::kernels {
 
@@ -16,52 +17,34 @@ namespace mlir::pluck::kernels {
 /// its elements by the bits of a mask. To reach them by a number known only at
 /// run time, it stages its units in shared memory, laid out as in the row.
 struct Tile {
-  int unitElements;
-  /// In each lane.
-  int units;
-  unsigned elementBits;
-
   int getUnitBytes() const {
     return unitElements * static_cast<int>(elementBits) / 8;
   }
   int getElements() const { return kWarpSize * units * unitElements; }
   int getBytes() const { return kWarpSize * units * getUnitBytes(); }
+  /// The bits of one unit's elements.
+  uint32_t getUnitMask(int unit) const;
 
-  SmallVector<UInt> getElements(ArrayRef<UInt> data) const {
-    SmallVector<UInt> elements;
-    for (const UInt &unit : data)
-      llvm::append_range(elements, unpack(unit, elementBits));
-    return elements;
-  }
-
+  SmallVector<UInt> getElements(ArrayRef<UInt> data) const;
   /// The mask of the lane's elements that pass `test`.
-  UInt getHits(Kernel &k, ArrayRef<UInt> data,
-               function_ref<Pred(const UInt &)> test) const {
-    UInt hits = k.u32(0);
-    for (auto [i, element] : llvm::enumerate(getElements(data)))
-      hits |= select(test(element), k.u32(int64_t(1) << i), 0);
-    return hits;
-  }
+  UInt find(ArrayRef<UInt> data, function_ref<Pred(const UInt &)> test) const;
+  /// The mask of the lane's scores that may reach `bound`.
+  UInt findScores(ArrayRef<UInt> data, const RankCode &code,
+                  const UInt &bound) const;
 
-  void stage(Kernel &k, const Buffer &memory, ArrayRef<UInt> data) const {
-    Buffer mine = memory.asUnits(getUnitBytes()) + k.lane();
-    for (int i = 0; i < units; ++i)
-      mine.store(i * kWarpSize, data[i]);
-  }
-
+  void stage(Kernel &k, const Buffer &memory, ArrayRef<UInt> data) const;
   /// Calls `body` with the offset in the tile of each hit. There is at least
   /// one.
   void forEachHit(Kernel &k, const UInt &hits,
-                  function_ref<void(const UInt &)> body) const {
-    UInt first = k.lane() * unitElements;
-    Var<UInt> rest = hits;
-    k.repeat([&] {
-      UInt bit = k.findHighestBit(rest);
-      rest = rest ^ (1 << bit);
-      body(first + bit + (bit & -unitElements) * (kWarpSize - 1));
-      return rest != 0;
-    });
-  }
+                  function_ref<void(const UInt &)> body) const;
+
+  int unitElements;
+  /// In each lane.
+  int units;
+  unsigned elementBits;
+  /// Whether scores are compared two at a time. The mask then has the even
+  /// elements in its lower half, and the odd ones in its upper.
+  bool isPaired = false;
 };
 
 } // namespace mlir::pluck::kernels

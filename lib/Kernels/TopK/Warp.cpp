@@ -142,7 +142,10 @@ UInt WarpKernel::selectFromList(const UInt &count) {
     });
     return UInt(rank);
   };
-  Var<UInt> best = warpBitonicSort(k, readBatch(k.u32(0)), kWarpSize);
+  // Half a warp sorts in 10 steps rather than 15, and the rest holds zeros
+  // then.
+  UInt width = select(count <= kWarpSize / 2, k.u32(kWarpSize / 2), kWarpSize);
+  Var<UInt> best = warpBitonicSort(k, readBatch(k.u32(0)), width);
   k.loop<UInt>(kWarpSize, count, kWarpSize, [&](const UInt &first) {
     UInt rank = readBatch(first);
     k.when(anyLane(rank > shuffle(best, keep - 1)), [&] {
@@ -155,8 +158,7 @@ UInt WarpKernel::selectFromList(const UInt &count) {
 void WarpKernel::emit() {
   SmallVector<UInt> data = load();
   UInt bound = findBound(data);
-  UInt hits = tile.getHits(
-      k, data, [&](const UInt &score) { return code.mayReach(score, bound); });
+  UInt hits = tile.findScores(data, code, bound);
   UInt rank = selectFromList(listHits(hits));
   Pred isListed = k.lane() < keep;
   if (problem.op.getOrder() == Order::Index)
@@ -169,7 +171,8 @@ void WarpKernel::emit() {
 void launchWarpTopK(TopKProblem &problem, int perLane) {
   int unitElements = std::min(perLane, 16 / problem.elementBytes);
   Tile tile = {unitElements, perLane / unitElements,
-               static_cast<unsigned>(problem.elementBytes * 8)};
+               static_cast<unsigned>(problem.elementBytes * 8),
+               problem.comparesPairs};
   problem.host.launch("top_k_warp", {ceilDiv(problem.rows, kWarps), kThreads},
                       [&](Kernel &k) {
                         k.when(k.boolean((problem.rows % kWarps).known() == 0) |

@@ -63,7 +63,7 @@ std::string pluck::emitHeader(const CInterface &interface, bool isForCPU) {
   llvm::raw_string_ostream os(text);
   os << llvm::formatv(kOpening, interface.prefix, isForCPU ? "host" : "device");
   for (const CEntry &entry : interface.entries) {
-    os << "\n/*";
+    os << "\n/* " << entry.cName << "\n *";
     for (const CParameter &parameter :
          llvm::concat<const CParameter>(entry.arguments, entry.results))
       os << ' ' << parameter.name << ": " << parameter.type << "\n *";

@@ -21,12 +21,22 @@ NOT_YET_MET = {"attention-graph: balance"}
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser("./dev bench", description="Counts, in the simulator. Not times.")
-    parser.add_argument("filter", nargs="?", default="", help="only shapes whose name or op holds this")
+    parser = argparse.ArgumentParser(
+        "./dev bench", description="Counts, in the simulator. Not times."
+    )
+    parser.add_argument(
+        "filter", nargs="?", default="", help="only shapes whose name or op holds this"
+    )
     parser.add_argument("--quick", action="store_true", help="skip the peers and the hard data")
-    parser.add_argument("--check", action="store_true", help="fail if a budget that was met is lost")
-    parser.add_argument("--update-docs", action="store_true", help="rewrite docs/performance.md's tables")
-    parser.add_argument("-o", dest="folder", type=Path, default=BUILD / "bench", help="for the reports")
+    parser.add_argument(
+        "--check", action="store_true", help="fail if a budget that was met is lost"
+    )
+    parser.add_argument(
+        "--update-docs", action="store_true", help="rewrite docs/performance.md's tables"
+    )
+    parser.add_argument(
+        "-o", dest="folder", type=Path, default=BUILD / "bench", help="for the reports"
+    )
     options = parser.parse_args()
     shapes = [s for s in SHAPES if options.filter in s.name or options.filter in s.op]
     if not shapes:
@@ -38,7 +48,9 @@ def main() -> int:
         peers.build()
     rows: dict[str, Row] = {}
     with ProcessPoolExecutor(min(4, len(os.sched_getaffinity(0))), get_context("spawn")) as pool:
-        for future in as_completed([pool.submit(measure, shape, options.quick) for shape in shapes]):
+        for future in as_completed(
+            [pool.submit(measure, shape, options.quick) for shape in shapes]
+        ):
             row = future.result()
             rows[row["name"]] = row
             print(f"[{len(rows)}/{len(shapes)}] {row['name']}", flush=True)
@@ -53,7 +65,9 @@ def main() -> int:
         report.replace_tables(ROOT / "docs" / "performance.md", tables)
     print(f"\n{tables}\nWrote bench.md, bench.json and bench.svg to {options.folder}")
 
-    verdicts = {f"{row['name']}: {name}": met for row in ordered for name, met in judge(row).items()}
+    verdicts = {
+        f"{row['name']}: {name}": met for row in ordered for name, met in judge(row).items()
+    }
     missed = [name for name, met in verdicts.items() if not met]
     for name in missed:
         print(f"{'not met yet' if name in NOT_YET_MET else 'MISSED'}: {name}")

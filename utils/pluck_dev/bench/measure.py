@@ -31,7 +31,9 @@ def _assemble(ptx: Path, target: str) -> dict[str, tuple[int, int]]:
     """ptxas's registers and spilled bytes for each kernel."""
     command = [str(cuda_root() / "bin/ptxas"), "-v", f"-arch={target}", str(ptx), "-o", "/dev/null"]
     text = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    found = re.findall(r"entry function '(\w+)'.*?(\d+) bytes spill stores.*?Used (\d+) reg", text, re.S)
+    found = re.findall(
+        r"entry function '(\w+)'.*?(\d+) bytes spill stores.*?Used (\d+) reg", text, re.S
+    )
     return {name: (int(registers), int(spilled)) for name, spilled, registers in found}
 
 
@@ -40,7 +42,9 @@ def _occupancy(launch: dict[str, Any], registers: int, target: str) -> float:
     warps = launch["threads"] // 32
     shared = (164 if target == "sm_80" else 228) * 1024
     by_registers = 16384 // (-(-registers // 8) * 256) * 4 // warps
-    return float(min(32, 64 // warps, by_registers, shared // (launch["shared_bytes"] + 1024)) * warps / 64)
+    return float(
+        min(32, 64 // warps, by_registers, shared // (launch["shared_bytes"] + 1024)) * warps / 64
+    )
 
 
 def figures(outcome: Outcome, shape: Shape) -> Row:
@@ -60,13 +64,19 @@ def _run(shape: Shape, inputs: list[Array]) -> Outcome:
     found = outcome.results[0]
     if shape.op == "top_k":
         worst = np.sort(inputs[0][-1].astype(np.float32))[-shape.sizes[2] :]
-        right = np.array_equal(np.sort(inputs[0][-1][outcome.results[1][-1]].astype(np.float32)), worst)
+        right = np.array_equal(
+            np.sort(inputs[0][-1][outcome.results[1][-1]].astype(np.float32)), worst
+        )
     elif shape.op == "attention":
         q, k, v, offsets, columns = (x[:, -1:] for x in inputs)
         out = reference.sparse_attention(q[:, :, :50], k, v, offsets[:, :, :51], columns)[0]
         right = np.allclose(found[:, -1:, :50], out, 1e-5, 1e-5)
     else:
-        rows = inputs[1] if shape.op == "lookup" else reference.moe_re_routing(inputs[0][:, :0], inputs[1])[1]
+        rows = (
+            inputs[1]
+            if shape.op == "lookup"
+            else reference.moe_re_routing(inputs[0][:, :0], inputs[1])[1]
+        )
         right = np.array_equal(bits(found[::97]), bits(inputs[0][rows[::97]]))
     if outcome.fault or not right:
         raise RuntimeError(f"{shape.name} gave a wrong answer. {outcome.fault}")
@@ -80,7 +90,9 @@ def _hard_data(shape: Shape) -> Row:
     smaller = replace(shape, sizes=(min(rows, max(ENOUGH_ROWS, 2**20 // size)), size, k))
     costs = {kind: figures(_run(smaller, make_inputs(smaller, kind)), smaller) for kind in SCORES}
     normal = costs.pop("normal")
-    return {kind: max(cost[n] / normal[n] for n in ("issue", "traffic")) for kind, cost in costs.items()}
+    return {
+        kind: max(cost[n] / normal[n] for n in ("issue", "traffic")) for kind, cost in costs.items()
+    }
 
 
 def measure(shape: Shape, quick: bool) -> Row:
@@ -88,7 +100,9 @@ def measure(shape: Shape, quick: bool) -> Row:
     inputs = make_inputs(shape)
     outcome = _run(shape, inputs)
     main = max(outcome.log, key=lambda launch: launch["warp_instructions"])
-    assembled = _assemble(compile_function(shape.program, shape.target).folder / "prog.ptx", shape.target)
+    assembled = _assemble(
+        compile_function(shape.program, shape.target).folder / "prog.ptx", shape.target
+    )
     row = {
         "name": shape.name,
         "op": shape.op,
@@ -119,5 +133,7 @@ def judge(row: Row) -> dict[str, bool]:
     if row.get("hard"):
         verdicts["hard data"] = max(row["hard"].values()) <= HARD_DATA_LIMIT
     if "FlashInfer" in row.get("peers", {}):
-        verdicts["fewer instructions than FlashInfer"] = row["issue"] < row["peers"]["FlashInfer"]["issue"]
+        verdicts["fewer instructions than FlashInfer"] = (
+            row["issue"] < row["peers"]["FlashInfer"]["issue"]
+        )
     return verdicts

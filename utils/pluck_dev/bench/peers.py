@@ -36,7 +36,9 @@ def compile_peer(name: str, output: Path, flags: list[str]) -> None:
 def build() -> None:
     def build_one(name: str) -> None:
         output = BUILD / "peers" / f"{name}.so"
-        newest = max(p.stat().st_mtime for p in (SOURCES / f"{name}.cu", VENV / "peers/peers.installed"))
+        newest = max(
+            p.stat().st_mtime for p in (SOURCES / f"{name}.cu", VENV / "peers/peers.installed")
+        )
         if not output.exists() or output.stat().st_mtime < newest:
             print(f"building {name}", flush=True)
             ptx_only = ["--no-compress", "-gencode=arch=compute_90,code=compute_90"]
@@ -86,5 +88,9 @@ def _copy(shape: Shape) -> tuple[Outcome, Shape]:
 def run(shape: Shape, inputs: list[Array]) -> dict[str, tuple[Outcome, Shape]]:
     """Each peer's counters, and the shape that it ran, which may have fewer rows."""
     if shape.op == "top_k":
-        return {name: _top_k(name, shape, inputs[0]) for name in TOP_K} if shape.target == "sm_90" else {}
+        return (
+            {name: _top_k(name, shape, inputs[0]) for name in TOP_K}
+            if shape.target == "sm_90"
+            else {}
+        )
     return {"copy": _copy(shape)} if shape.op == "re_routing" else {}

@@ -41,22 +41,64 @@ def tables(rows: list[Row]) -> str:
     counters = _table(
         "Counters and budgets",
         ["Name", "Shape", "Floor, MiB", "Launches", "Blocks", "Traffic", "Issue", "Per entry"],
-        [[r["name"], r["shape"], f"{r['floor_bytes'] / 2**20:.1f}", *(_figure(r, *d) for d in digits.items())] for r in rows],
+        [
+            [
+                r["name"],
+                r["shape"],
+                f"{r['floor_bytes'] / 2**20:.1f}",
+                *(_figure(r, *d) for d in digits.items()),
+            ]
+            for r in rows
+        ],
     )
     resources = _table(
         "What the counters miss",
         ["Name", "Registers", "Spills", "Occupancy", "Bank conflicts", "Balance"],
-        [[r["name"], str(r["registers"]), str(r["spills"]), f"{r['occupancy']:.0%}", f"{r['conflicts']:.2f}", _figure(r, "balance", 2)] for r in rows],
+        [
+            [
+                r["name"],
+                str(r["registers"]),
+                str(r["spills"]),
+                f"{r['occupancy']:.0%}",
+                f"{r['conflicts']:.2f}",
+                _figure(r, "balance", 2),
+            ]
+            for r in rows
+        ],
     )
     peers = _table(
         "Top-k beside its peers",
-        ["Name", "Pluck issue", "traffic", "FlashInfer issue", "ratio", "traffic", "CUB issue", "ratio", "traffic"],
-        [[r["name"], f"{r['issue']:.0f}", f"{r['traffic']:.2f}", *_peer(r, "FlashInfer"), *_peer(r, "CUB")] for r in rows if "CUB" in r.get("peers", {})],
+        [
+            "Name",
+            "Pluck issue",
+            "traffic",
+            "FlashInfer issue",
+            "ratio",
+            "traffic",
+            "CUB issue",
+            "ratio",
+            "traffic",
+        ],
+        [
+            [
+                r["name"],
+                f"{r['issue']:.0f}",
+                f"{r['traffic']:.2f}",
+                *_peer(r, "FlashInfer"),
+                *_peer(r, "CUB"),
+            ]
+            for r in rows
+            if "CUB" in r.get("peers", {})
+        ],
     )
     copies = _table(
         "Re-routing beside a plain copy",
         ["Name", "Pluck traffic", "Copy traffic"],
-        [[r["name"], f"{r['traffic']:.3f}", f"{r['peers']['copy']['traffic']:.3f}"] for r in rows if "copy" in r.get("peers", {})],
+        [
+            [r["name"], f"{r['traffic']:.3f}", f"{r['peers']['copy']['traffic']:.3f}"]
+            for r in rows
+            if "copy" in r.get("peers", {})
+        ],
     )
     hard_rows = [row for row in rows if row.get("hard")]
     hard = _table(
@@ -75,7 +117,10 @@ def replace_tables(page: Path, text: str) -> None:
 def chart(rows: list[Row], path: Path) -> None:
     figure = Figure(figsize=(11, 1.5 + 0.45 * len(rows)), layout="constrained")
     figure.suptitle("Counts from the simulator, not times. Lower is better.")
-    labels = {"issue": "Warp instructions for each KiB of the floor", "traffic": "Bytes moved over the floor"}
+    labels = {
+        "issue": "Warp instructions for each KiB of the floor",
+        "traffic": "Bytes moved over the floor",
+    }
     for axes, (name, label) in zip(figure.subplots(1, 2, sharey=True), labels.items(), strict=True):
         for i, who in enumerate(["Pluck", "FlashInfer", "CUB"]):
             sources = [row if i == 0 else row.get("peers", {}).get(who, {}) for row in rows]
@@ -83,7 +128,11 @@ def chart(rows: list[Row], path: Path) -> None:
             axes.barh(places, [source.get(name, 0) for source in sources], 0.27, label=who)
         budgets = [row["budget"].get(name, float("nan")) for row in rows]
         axes.plot(budgets, range(len(rows)), "k|", markersize=18, label="Budget")
-        axes.set(xlabel=label, xscale="log" if name == "issue" else "linear", ylim=(len(rows) - 0.5, -0.5))
+        axes.set(
+            xlabel=label,
+            xscale="log" if name == "issue" else "linear",
+            ylim=(len(rows) - 0.5, -0.5),
+        )
         axes.set_yticks(range(len(rows)), [row["name"] for row in rows])
     axes.legend()
     figure.savefig(path)

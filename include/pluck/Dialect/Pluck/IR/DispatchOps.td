@@ -56,6 +56,8 @@ def Pluck_DispatchOp : Pluck_Op<"dispatch", [
       typename OpTy::Properties properties;
       (void)OpTy::setPropertiesFromAttr(properties, getClauses(),
                                         [&] { return emitOpError(); });
+      OpTy::populateDefaultProperties(OperationName(getKind(), getContext()),
+                                      properties);
       return {getInputs(), getClauses(), properties};
     }
   }];

@@ -1,0 +1,25 @@
+// A dispatch's regions run inside its kernel, with what they capture as parameters.
+// RUN: pluck-opt %s --pluck-to-nvvm-pipeline | FileCheck %s
+
+// CHECK: gpu.launch_func @pluck_kernels::@top_k_block {{.*}} %arg2 : f32
+// CHECK-NOT: gpu.launch_func
+// CHECK: llvm.func @top_k_block
+// CHECK: llvm.fadd
+// CHECK: llvm.fmul
+func.func @fused(%x: tensor<4x9000xf32>, %bias: tensor<9000xf32>, %factor: f32) -> tensor<4x40xf32> {
+  %values = tensor.empty() : tensor<4x40xf32>
+  %indices = tensor.empty() : tensor<4x40xi32>
+  %r:2 = pluck.dispatch "pluck.top_k" {operandSegmentSizes = array<i32: 1, 0, 0, 0>, static_k = 40}
+      ins(%x : tensor<4x9000xf32>) outs(%values, %indices : tensor<4x40xf32>, tensor<4x40xi32>)
+      load {
+      ^bb0(%score: f32, %row: index, %column: index):
+        %b = tensor.extract %bias[%column] : tensor<9000xf32>
+        %sum = arith.addf %score, %b : f32
+        pluck.yield %sum : f32
+      } store {
+      ^bb0(%value: f32, %row: index, %slot: index):
+        %product = arith.mulf %value, %factor : f32
+        pluck.yield %product : f32
+      } -> tensor<4x40xf32>, tensor<4x40xi32>
+  return %r#0 : tensor<4x40xf32>
+}

@@ -1,0 +1,53 @@
+// RUN: pluck-opt %s | pluck-opt | FileCheck %s
+// RUN: pluck-opt %s --emit-bytecode | pluck-opt | FileCheck %s
+// RUN: pluck-opt %s --mlir-print-op-generic | pluck-opt | FileCheck %s
+// RUN: mlir-opt --load-dialect-plugin=%pluck_lib_dir/PluckPlugin.so %s | FileCheck %s
+
+// CHECK-LABEL: @top_k
+func.func @top_k(%x: tensor<?x?xf32>, %k: index, %n: tensor<?xi32>) {
+  // CHECK: pluck.top_k %arg0 k(50) : tensor<?x?xf32> -> tensor<?x50xf32>, tensor<?x50xi32>
+  %a:2 = pluck.top_k %x k(50) ties(first) order(value) : tensor<?x?xf32> -> tensor<?x50xf32>, tensor<?x50xi32>
+  // CHECK: k(%arg1) smallest ties(last) order(any) starts(%arg2 : tensor<?xi32>) lengths(%arg2 : tensor<?xi32>) :
+  %b:2 = pluck.top_k %x k(%k) lengths(%n : tensor<?xi32>) order(any) starts(%n : tensor<?xi32>) ties(last) smallest
+      : tensor<?x?xf32> -> tensor<?x?xf32>, tensor<?x?xi64>
+  // CHECK: k(0) order(index) dim(-2) :
+  %c:2 = pluck.top_k %x k(0) dim(-2) order(index) : tensor<?x?xf32> -> tensor<0x?xf32>, tensor<0x?xi32>
+  return
+}
+
+// CHECK-LABEL: @lookup
+func.func @lookup(%t: tensor<64x32xf8E4M3FN>, %id: tensor<i64>, %o: index) {
+  // CHECK: pluck.embedding_lookup %arg0, %arg1 : tensor<64x32xf8E4M3FN>, tensor<i64> -> tensor<32xf8E4M3FN>
+  %a = pluck.embedding_lookup %t, %id : tensor<64x32xf8E4M3FN>, tensor<i64> -> tensor<32xf8E4M3FN>
+  // CHECK: %arg1 offset(-8) :
+  %b = pluck.embedding_lookup %t, %id offset(-8) : tensor<64x32xf8E4M3FN>, tensor<i64> -> tensor<32xf8E4M3FN>
+  // CHECK: %arg1 offset(%arg2) :
+  %c = pluck.embedding_lookup %t, %id offset(%o) : tensor<64x32xf8E4M3FN>, tensor<i64> -> tensor<32xf8E4M3FN>
+  return
+}
+
+!h = tensor<2x4x8x16xbf16>
+!o = tensor<1x1x9xi32>
+!c = tensor<1x1x?xi64>
+// CHECK-LABEL: @attention
+func.func @attention(%q: !h, %o: !o, %c: !c, %m: tensor<2x8xi1>, %a: tensor<8x8xf32>) {
+  // CHECK: %arg2 key_padding_mask(%arg3 : tensor<2x8xi1>) attn_mask(%arg4 : tensor<8x8xf32>) causal scale(2.0) :
+  // CHECK-SAME: -> tensor<2x4x8x16xbf16>, tensor<2x4x8xf32>
+  %0:2 = pluck.sparse_attention %q, %q, %q, %o, %c scale(2) causal attn_mask(%a : tensor<8x8xf32>)
+      key_padding_mask(%m : tensor<2x8xi1>) : !h, !h, !h, !o, !c -> !h, tensor<2x4x8xf32>
+  // CHECK: scale(inf) :
+  %1 = pluck.sparse_attention %q, %q, %q, %o, %c scale(inf) : !h, !h, !h, !o, !c -> !h
+  // CHECK: scale(-1.0e-30) :
+  %2 = pluck.sparse_attention %q, %q, %q, %o, %c scale(-1.0e-30) : !h, !h, !h, !o, !c -> !h
+  // CHECK: scale(0.08838834764831845) :
+  %3 = pluck.sparse_attention %q, %q, %q, %o, %c scale(0.08838834764831845) : !h, !h, !h, !o, !c -> !h
+  return
+}
+
+// CHECK-LABEL: @re_routing
+func.func @re_routing(%t: tensor<?x8xui8>, %c: tensor<2x16xi64>, %s: tensor<?x4x2xi8>) {
+  // CHECK: pluck.moe_re_routing %arg0, %arg1 scales(%arg2 : tensor<?x4x2xi8>) idx_type(scatter) cumulative :
+  %0:4 = pluck.moe_re_routing %t, %c cumulative idx_type(scatter) scales(%s : tensor<?x4x2xi8>)
+      : tensor<?x8xui8>, tensor<2x16xi64> -> tensor<?x8xui8>, tensor<?xi32>, tensor<16xi64>, tensor<?x4x2xi8>
+  return
+}

@@ -1,0 +1,130 @@
+"""The simulator's counters, on PTX whose counts can be worked out on paper."""
+
+import ctypes
+
+import numpy as np
+import pytest
+
+from pluck_harness.compiler import simulator
+from pluck_harness.device import DriverError
+
+# Seven instructions, with the `ret`.
+TEMPLATE = """
+.version 8.0
+.target sm_80
+.address_size 64
+.visible .entry k(.param .u64 data) {{
+  .reg .b32 %r<9>; .reg .b64 %d<9>; .reg .pred %p<3>;
+  .shared .align 16 .b8 tile[8192];
+  ld.param.u64 %d0, [data];
+  mov.u32 %r0, %tid.x;
+  mul.wide.u32 %d1, %r0, {stride};
+  add.u64 %d2, %d0, %d1;
+  mov.u64 %d3, tile;
+  add.u64 %d3, %d3, %d1;
+  {body}
+  ret;
+}}
+"""
+
+
+def launch(body, stride=4, blocks=1, threads=32):
+    sim = simulator()
+    module = sim.create("cuModuleLoadData", TEMPLATE.format(body=body, stride=stride).encode())
+    data, memory = ctypes.c_uint64(sim.allocate(8192)), np.zeros(2048, np.uint32)
+    sim.write(data.value, memory)
+    sim.take_log()
+    arguments = (ctypes.c_void_p * 1)(ctypes.addressof(data))
+    kernel = sim.create("cuModuleGetFunction", module, b"k")
+    sim.call("cuLaunchKernel", kernel, blocks, 1, 1, threads, 1, 1, 0, 0, arguments, 0)
+    [counters] = sim.take_log()
+    if defect := sim.take_defect():
+        raise DriverError(defect)
+    sim.read(data.value, memory)
+    return counters, memory
+
+
+@pytest.mark.parametrize(
+    ("stride", "offset", "sectors"), [(0, 0, 1), (4, 0, 4), (4, 4, 5), (8, 0, 8), (128, 0, 32)]
+)
+def test_traffic_counts_sectors(stride, offset, sectors):
+    counters, _ = launch(f"ld.global.u32 %r1, [%d2+{offset}];", stride, blocks=3)
+    assert counters["global_bytes"] == 3 * 32 * sectors
+    assert counters["warp_instructions"] == 3 * 8
+
+
+@pytest.mark.parametrize(
+    ("kind", "stride", "conflicts"),
+    [
+        ("u32", 0, 0),
+        ("u32", 4, 0),
+        ("u32", 8, 1),
+        ("u32", 128, 31),
+        ("u32", 132, 0),
+        ("u64", 8, 0),
+        ("u64", 16, 2),
+    ],
+)
+def test_bank_conflicts(kind, stride, conflicts):
+    assert launch(f"ld.shared.{kind} %d4, [%d3];", stride)[0]["bank_conflicts"] == conflicts
+
+
+def test_paths_join_though_the_text_puts_one_last():
+    body = """
+      setp.lt.u32 %p0, %r0, 5;
+      @%p0 bra RARE;
+    JOIN:
+      activemask.b32 %r1;
+      st.global.u32 [%d2], %r1;
+      ret;
+    RARE:
+      bra JOIN;
+    """
+    counters, memory = launch(body)
+    assert counters["warp_instructions"] == 7 + 5
+    assert (memory[:32] == 2**32 - 1).all()
+
+
+TICKETS = """
+  atom.global.add.u32 %r1, [%d0+4096], 1;
+  mov.u32 %r2, %ctaid.x;
+  mad.wide.u32 %d4, %r2, 512, %d2;
+  st.global.u32 [%d4], %r1;
+"""
+
+
+def test_a_seed_shuffles_blocks_and_warps():
+    def tickets(seed):
+        simulator().set_option("SEED", seed)
+        return launch(TICKETS, blocks=8, threads=128)[1][:1024].reshape(8, 4, 32).min(2)
+
+    assert tickets(0).ravel().tolist() == list(range(0, 1024, 32))
+    assert tickets(1).tolist() == tickets(1).tolist() != tickets(2).tolist()
+    assert (np.diff(tickets(1).min(1).astype(int)) < 0).any()
+    assert (np.diff(tickets(1).astype(int)) < 0).any()
+
+
+def test_a_block_may_wait_for_another_unless_serial():
+    body = """
+      red.global.add.u32 [%d0], 1;
+    WAIT:
+      ld.acquire.gpu.global.u32 %r1, [%d0];
+      setp.lt.u32 %p0, %r1, 96;
+      @%p0 bra WAIT;
+    """
+    with pytest.raises(DriverError, match="deadlock"):
+        launch(body, blocks=3)
+    simulator().set_option("SERIAL", 0)
+    assert launch(body, blocks=3)[1][0] == 96
+
+
+def test_fresh_memory_is_poisoned():
+    sim, found = simulator(), np.zeros(4, np.float32)
+    sim.read(sim.allocate(2**36) + 2**35, found)
+    assert np.isnan(found).all()
+
+
+def test_bad_text_is_refused(capfd):
+    with pytest.raises(DriverError, match="INVALID_PTX"):
+        launch("add.u32 %r1 %r0;")
+    assert "PTX line 14: expected ','" in capfd.readouterr().err

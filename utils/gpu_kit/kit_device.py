@@ -1,0 +1,136 @@
+"""The GPU, and the generated C on it. Needs only PyTorch, so it shares nothing with the tests."""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import math
+import os
+import statistics
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+HERE = Path(__file__).resolve().parent
+Case = dict[str, Any]
+Tensor = Any
+
+
+class Device:
+    """With the simulator, PyTorch works on the CPU and the kernels read pinned host memory."""
+
+    def __init__(self, simulator: Path | None) -> None:
+        self.is_simulator = simulator is not None
+        self.torch = torch.device("cpu" if simulator else "cuda")
+        torch.zeros(1, device=self.torch)
+        self.driver = ctypes.CDLL(str(simulator or "libcuda.so.1"), ctypes.RTLD_GLOBAL)
+        self.call("cuInit", 0)
+        self.call("cuCtxSetCurrent", self.create("cuDevicePrimaryCtxRetain", 0))
+        name = ctypes.create_string_buffer(200)
+        self.call("cuDeviceGetName", name, len(name), 0)
+        self.name = name.value.decode()
+        major = self.create("cuDeviceGetAttribute", 75, 0)
+        self.target = "sm_90" if major >= 9 else "sm_80"
+
+    def call(self, name: str, *arguments: Any) -> None:
+        widened = [ctypes.c_uint64(a) if isinstance(a, int) else a for a in arguments]
+        if status := getattr(self.driver, name)(*widened):
+            raise RuntimeError(f"{name} failed with error {status}")
+
+    def create(self, name: str, *arguments: Any) -> int:
+        handle = ctypes.c_uint64()
+        self.call(name, ctypes.byref(handle), *arguments)
+        return handle.value
+
+    def synchronize(self) -> None:
+        self.call("cuCtxSynchronize")
+
+    def empty(self, shape: Any, dtype: Any, shifted: bool = False) -> Tensor:
+        """Filled with junk. `shifted` starts it one element into its buffer."""
+        size = (math.prod(shape) + shifted) * dtype.itemsize or 8
+        if self.is_simulator:
+            memory = (ctypes.c_uint8 * size).from_address(self.create("cuMemAllocHost_v2", size))
+            raw = torch.frombuffer(memory, dtype=torch.uint8)
+        else:
+            raw = torch.full([size], 0xFB, dtype=torch.uint8, device=self.torch)
+        return raw.view(dtype)[int(shifted) :][: math.prod(shape)].view(shape)
+
+    def place(self, tensor: Tensor, shifted: bool = False) -> Tensor:
+        return self.empty(tensor.shape, tensor.dtype, shifted).copy_(tensor)
+
+    def take_kernels(self) -> list[str]:
+        """The kernels launched since the last call. Only the simulator knows."""
+        if not self.is_simulator:
+            return []
+        self.driver.ptxsimTakeLog.restype = ctypes.c_char_p
+        return sorted(
+            {entry.get("name", "") for entry in json.loads(self.driver.ptxsimTakeLog())} - {""}
+        )
+
+    def time(self, calls: list[Callable[[], Any]]) -> float | None:
+        """The median microseconds between device events, taking the calls in rotation."""
+        for call in calls[:2]:
+            call()
+        count = 2 if self.is_simulator else 21
+        events = [self.create("cuEventCreate", 0) for _ in range(count + 1)]
+        self.synchronize()
+        if not self.is_simulator:
+            # The host queues ahead while this runs, so that its own time does not count.
+            torch.cuda._sleep(20_000_000)
+        self.call("cuEventRecord", events[0], 0)
+        for i in range(count):
+            calls[i % len(calls)]()
+            self.call("cuEventRecord", events[i + 1], 0)
+        self.synchronize()
+        times = [ctypes.c_float() for _ in range(count)]
+        # cuda.h renames this call, and drivers keep the first name.
+        name = "cuEventElapsedTime" + "_v2" * (not hasattr(self.driver, "cuEventElapsedTime"))
+        for i, milliseconds in enumerate(times):
+            self.call(name, ctypes.byref(milliseconds), events[i], events[i + 1])
+        for event in events:
+            self.call("cuEventDestroy_v2", event)
+        return (
+            None
+            if self.is_simulator
+            else round(statistics.median(t.value for t in times) * 1000, 2)
+        )
+
+
+class Program:
+    """A case's generated C. All its sizes are static."""
+
+    def __init__(self, device: Device, case: Case) -> None:
+        self.device = device
+        source = HERE / device.target / case["name"] / "prog.c"
+        built = source.with_suffix(".so")
+        if not built.exists() or built.stat().st_mtime < source.stat().st_mtime:
+            include = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "include")
+            flags = ["-O1", "-shared", "-fPIC", f"-I{include}", str(source), "-o", str(built)]
+            subprocess.run([*os.environ.get("CC", "cc").split(), *flags], check=True)
+        self.library = ctypes.CDLL(str(built))
+        self.library.prog_error.restype = ctypes.c_char_p
+        self.workspace_bytes = ctypes.c_size_t()
+        self._require(self.library.prog_f_plan(None, ctypes.byref(self.workspace_bytes)))
+        self._require(self.library.prog_load())
+
+    def _require(self, status: int) -> None:
+        if status != 0:
+            raise RuntimeError(self.library.prog_error().decode())
+
+    def bind(self, inputs: list[Tensor], results: list[Tensor]) -> Callable[..., None]:
+        """A function that queues the call on a stream, with a workspace of its own."""
+        tensors = [*inputs, *results, self.device.empty([self.workspace_bytes.value], torch.uint8)]
+
+        def call(stream: int = 0) -> None:
+            pointers = [ctypes.c_void_p(tensor.data_ptr()) for tensor in tensors]
+            self._require(
+                self.library.prog_f(*pointers, self.workspace_bytes, ctypes.c_void_p(stream))
+            )
+
+        return call
+
+    def check(self, stream: int = 0) -> None:
+        self._require(self.library.prog_check(ctypes.c_void_p(stream)))

@@ -1,0 +1,101 @@
+"""What each part does with one case. A failure is an exception."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+import kit_ops
+import kit_peers
+from kit_device import Case, Device, Program, Tensor
+
+Result = dict[str, Any]
+
+# Several times an H100's L2 cache, so that no timed call finds its data there.
+ROTATED_BYTES = 300 * 10**6
+
+
+def _prepare(device: Device, case: Case) -> tuple[Program, list[Tensor], list[Tensor]]:
+    torch.manual_seed(0)
+    inputs = kit_ops.make_inputs(case, device.torch)
+    return Program(device, case), inputs, kit_ops.expected(case, inputs)
+
+
+def _bind(
+    program: Program, inputs: list[Tensor], like: list[Tensor], shifted: bool = False
+) -> tuple[Callable[..., None], list[Tensor]]:
+    device = program.device
+    results = [device.empty(tensor.shape, tensor.dtype, shifted) for tensor in like]
+    call = program.bind([device.place(tensor, shifted) for tensor in inputs], results)
+    device.synchronize()
+    return call, results
+
+
+def check(device: Device, case: Case) -> Result:
+    program, inputs, wanted = _prepare(device, case)
+    for shifted in [False] if case["group"] == "large" else [False, True]:
+        call, results = _bind(program, inputs, wanted, shifted)
+        call()
+        program.check()
+        kit_ops.require_equal(case, results, wanted)
+    return {"kernels": device.take_kernels()}
+
+
+def repeat(device: Device, case: Case) -> Result:
+    """The same bits from further calls, from two streams at once, and from a graph."""
+    program, inputs, wanted = _prepare(device, case)
+    (call, first), *others = (_bind(program, inputs, wanted) for _ in range(4))
+    call()
+    program.check()
+    streams = [device.create("cuStreamCreate", 1) for _ in range(2)]
+    graph = ctypes.c_uint64()
+    device.call("cuStreamBeginCapture_v2", streams[0], 0)
+    others[2][0](streams[0])
+    device.call("cuStreamEndCapture", streams[0], ctypes.byref(graph))
+    replay = device.create("cuGraphInstantiateWithFlags", graph.value, 0)
+    for _ in range(1 if device.is_simulator else 20):
+        for (other, _results), stream in zip(others, streams, strict=False):
+            other(stream)
+        device.call("cuGraphLaunch", replay, streams[0])
+        device.synchronize()
+        program.check()
+        for _call, results in others:
+            kit_ops.require_equal(case, results, first, exact=True)
+            for result in results:
+                result.zero_()
+        device.synchronize()
+    return {}
+
+
+def time(peers: dict[str, dict[str, kit_peers.Maker]], device: Device, case: Case) -> Result:
+    program, inputs, wanted = _prepare(device, case)
+    size = sum(tensor.nbytes for tensor in [*inputs, *wanted])
+    copies = 2 if device.is_simulator else min(21, max(2, ROTATED_BYTES // size + 1))
+    rotation = [[tensor.clone() for tensor in inputs] for _ in range(copies)]
+    times = {"Pluck": device.time([_bind(program, copy, wanted)[0] for copy in rotation])}
+    program.check()
+    halves = [
+        device.empty([2, min(case["floor_bytes"], size) // 2], torch.uint8) for _ in range(copies)
+    ]
+    times["copy"] = device.time([functools.partial(pair[0].copy_, pair[1]) for pair in halves])
+    absent = {}
+    for name, make in peers[case["op"]].items():
+        try:
+            times[name] = device.time([make(case, copy) for copy in rotation])
+        except Exception as error:
+            absent[name] = repr(error)[:120]
+    return {"median_us": times, "absent": absent}
+
+
+PARTS: dict[str, Callable[[Device, Case], Result]] = {
+    "check": check,
+    "large": check,
+    "sanitize": check,
+    "repeat": repeat,
+    "time": functools.partial(time, kit_peers.EAGER),
+    "time-compiled": functools.partial(time, kit_peers.COMPILED),
+}
