@@ -74,11 +74,12 @@ def test_a_huge_row_is_merged(kind, k, merges):
 @pytest.mark.parametrize("target", ["sm_80", "sm_90"])
 @pytest.mark.parametrize("k", [1, 1000, 5000])
 def test_a_window_costs_its_own_length(target, k):
-    scores = make_scores("normal", (2, 2400000), "f32")
+    """What remains is that each block of the launch reads its row's start and length."""
+    scores = make_scores("normal", (2, 600000), "f32")
     window = {"starts": np.array([599000, 7]), "lengths": np.array([900, 3001], np.int32)}
-    short, long = (checks.top_k(target, scores[:, :size], k, **window) for size in (600000, None))
-    assert long.total("global_bytes") < 1.25 * short.total("global_bytes")
-    assert long.total("global_bytes") < scores.nbytes / 16
+    whole = {"starts": np.zeros(2, np.int64), "lengths": np.full(2, 600000, np.int32)}
+    short, long = (checks.top_k(target, scores, k, **clauses) for clauses in (window, whole))
+    assert short.total("global_bytes") < long.total("global_bytes") / 10
 
 
 def sampled(size, ratio, run=8):

@@ -15,7 +15,7 @@ PYTHON = VENV / "bin" / "python"
 LLVM = Path("/usr/lib/llvm-22")
 
 # Each Debian package, and a file or a command that shows it is there.
-PACKAGES = {
+PACKAGES: dict[str, str | Path] = {
     "libmlir-22-dev": LLVM / "lib/cmake/mlir",
     "mlir-22-tools": LLVM / "bin/mlir-tblgen",
     "llvm-22-dev": LLVM / "lib/cmake/llvm",

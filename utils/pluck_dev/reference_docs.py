@@ -26,7 +26,7 @@ These rules hold for every op.
   are unused may report nothing.
 - **Stable.** The custom syntax, bytecode and each op's C++ builder with a `Clauses` struct or an
   `offset` stay valid in later releases. The generic form and internal ops may change.
-"""
+"""  # noqa: E501
 
 PASSES = """# Passes
 
@@ -49,9 +49,31 @@ def _read(name: str) -> str:
     return re.sub(r"^#(#+ )", r"\1", text, flags=re.M)
 
 
+def _read_ops() -> str:
+    """Without the generic form's attributes, and with what each operand means."""
+    folder = ROOT / "include/pluck/Dialect/Pluck/IR"
+    sources = "".join(path.read_text() for path in sorted(folder.glob("*Ops.td")))
+    text = _read("Dialect/Pluck/IR/PluckOps.md")
+    text = re.sub(r"Syntax:\n\n```.*?```|### Attributes:.*?</table>", "", text, flags=re.S)
+    text = re.sub(r"\| Description \|\n.*", "| Meaning | Elements |\n|---|---|---|", text)
+    sections = []
+    for section in re.split(r"(?m)^(?=## )", text)[1:]:
+        name = section.split("`")[1].removeprefix("pluck.")
+        definition = sources.split(f'Pluck_Operator<"{name}"')[1].split("\n}\n")[0]
+        for meaning, operand in re.findall(r'"([^"]*)">:\$(\w+)', definition):
+            section = section.replace(
+                f"| `{operand}` | dense", f"| `{operand}` | {meaning} | dense"
+            )
+            section = section.replace(
+                f"| `{operand}` | index", f"| `{operand}` | {meaning} | index"
+            )
+        sections.append(re.sub(r"dense tensor \(.*?\) of (.*) values", r"\1", section))
+    return "\n" + "".join(sections)
+
+
 def render() -> dict[Path, str]:
     passes = _read("Conversion/Passes.md") + _read("Dialect/Pluck/Transforms/Passes.md")
-    pages = {"ops.md": OPS + _read("Dialect/Pluck/IR/PluckOps.md"), "passes.md": PASSES + passes}
+    pages = {"ops.md": OPS + _read_ops(), "passes.md": PASSES + passes}
     return {
         ROOT / "docs" / name: NOTICE + re.sub(r"\n{3,}", "\n\n", text).rstrip() + "\n"
         for name, text in pages.items()

@@ -82,7 +82,7 @@ PLUCK_HELPER void pluck_launch(pluck_call *call, int kernel, int64_t blocks, int
   attribute.value.clusterDim.y = attribute.value.clusterDim.z = 1;
   const CUlaunchConfig config = {(unsigned)blocks, 1, 1, (unsigned)threads, 1, 1,
                                  (unsigned)shared_bytes, (CUstream)call->stream,
-                                 &attribute, cluster > 1 ? 1U : 0U};
+                                 cluster > 1 ? &attribute : NULL, cluster > 1 ? 1U : 0U};
   const CUresult result =
       cuLaunchKernelEx(&config, (CUfunction)pluck_handles[kernel], arguments, NULL);
   if (result != CUDA_SUCCESS)

@@ -1,5 +1,6 @@
 // RUN: pluck-opt %s | pluck-opt | FileCheck %s
 // RUN: pluck-opt %s --emit-bytecode | pluck-opt | FileCheck %s
+// RUN: pluck-opt %S/Inputs/version1.mlirbc | FileCheck %s
 // RUN: pluck-opt %s --mlir-print-op-generic | pluck-opt | FileCheck %s
 // RUN: mlir-opt --load-dialect-plugin=%pluck_lib_dir/PluckPlugin.so %s | FileCheck %s
 
