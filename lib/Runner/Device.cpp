@@ -27,7 +27,7 @@ using llvm::formatv;
 // Two steps, so that cuda.h first renames a function to its versioned symbol.
 #define PLUCK_STRING(name) #name
 #define PLUCK_SYMBOL(name)                                                     \
-  reinterpret_cast<decltype(&name)>(dlsym(library, PLUCK_STRING(name)))
+  reinterpret_cast<decltype(&(name))>(dlsym(library, PLUCK_STRING(name)))
 #define PLUCK_CALL(name, ...) check(#name, PLUCK_SYMBOL(name)(__VA_ARGS__))
 
 namespace {

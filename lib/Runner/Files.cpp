@@ -106,7 +106,7 @@ llvm::Error pluck::writeFiles(ArrayRef<OutputFile> files) {
   SmallVector<std::pair<SmallString<128>, SmallString<128>>, 0> renames;
   llvm::scope_exit cleanUp([&] {
     for (auto &[path, temporary] : renames)
-      (void)fs::remove(temporary);
+      std::ignore = fs::remove(temporary);
   });
   SmallVector<const OutputFile *> streams;
   StringSet<> seen;
@@ -121,7 +121,7 @@ llvm::Error pluck::writeFiles(ArrayRef<OutputFile> files) {
     SmallString<128> path, temporary;
     if (fs::real_path(file.path, path)) {
       path = file.path;
-      (void)fs::make_absolute(path);
+      std::ignore = fs::make_absolute(path);
       llvm::sys::path::remove_dots(path);
     }
     if (!seen.insert(path).second)

@@ -75,7 +75,7 @@ LoadedProgram::build(const CompiledProgram &program) {
     return createStringError("cannot make a temporary folder: " +
                              error.message());
   llvm::scope_exit cleanUp(
-      [&] { (void)llvm::sys::fs::remove_directories(folder); });
+      [&] { std::ignore = llvm::sys::fs::remove_directories(folder); });
   std::string base = (folder + "/program").str();
   const EntryPoint &entry = program.entryPoints.front();
   std::string thunks = emitThunk(entry, true) + emitThunk(entry, false);

@@ -32,7 +32,6 @@ UInt narrow(Kernel &k, const BlockHistogram &histogram, const RankCode &code,
     UInt to = select(onTies, min(code.lowerHalf(last), code.getMaxTie()),
                      code.upperHalf(last));
     UInt shift = chooseShift(from, to);
-    UInt base = from >> shift;
     // The bits above a bin's number are the same in the whole range, and
     // cancel.
     UInt rankShift =
@@ -44,7 +43,7 @@ UInt narrow(Kernel &k, const BlockHistogram &histogram, const RankCode &code,
     });
 
     BinChoice choice = histogram.findBin(missing);
-    UInt bin = base + choice.bin.to(base.type());
+    UInt bin = (from >> shift) + choice.bin.to(from.type());
     from = bin << shift;
     to = ((bin + 1) << shift) - 1;
     first = max(first,

@@ -153,12 +153,15 @@ Handler forIntegerType(Type type, Choose choose) {
   bool isSigned = type.kind == Type::Signed;
   if (type.isFloat() || type.lanes != 1)
     return nullptr;
+  auto withSign = [&]<typename T>(T zero) {
+    return isSigned ? choose(zero) : choose(std::make_unsigned_t<T>(zero));
+  };
   if (type.bits == 16)
-    return isSigned ? choose(int16_t()) : choose(uint16_t());
+    return withSign(int16_t());
   if (type.bits == 32)
-    return isSigned ? choose(int32_t()) : choose(uint32_t());
+    return withSign(int32_t());
   if (type.bits == 64)
-    return isSigned ? choose(int64_t()) : choose(uint64_t());
+    return withSign(int64_t());
   return nullptr;
 }
 

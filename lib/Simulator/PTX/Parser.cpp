@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <bit>
 #include <cctype>
+#include <charconv>
 
 namespace ptxsim {
 
@@ -323,9 +324,10 @@ Module Parser::parseModule() {
     fail("'.version'");
   while (!token.empty()) {
     if (accept(".target")) {
-      if (!token.starts_with("sm_"))
+      if (!token.starts_with("sm_") ||
+          std::from_chars(token.begin() + 3, token.end(), module.target).ec !=
+              std::errc())
         fail("a chip");
-      module.target = std::atoi(std::string(token.substr(3)).c_str());
       skipLine();
     } else if (token == ".version" || token == ".address_size" ||
                token == ".file") {

@@ -98,8 +98,7 @@ static CUdeviceptr toAddress(const void *pointer) {
   return reinterpret_cast<CUdeviceptr>(pointer);
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming,
-// misc-use-internal-linkage)
+// NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
 
 /// The wrapper's second word points to the binary, whose second word is its
@@ -159,8 +158,7 @@ cudaError_t __cudaLaunchKernel(const void *stub, dim3 grid, dim3 block,
 }
 
 } // extern "C"
-// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming,
-// misc-use-internal-linkage)
+// NOLINTEND(readability-identifier-naming)
 
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t *config,
                                 const void *stub, void **arguments) {
