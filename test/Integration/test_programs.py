@@ -3,6 +3,10 @@
 import numpy as np
 import pytest
 
+import subprocess
+import sys
+from pathlib import Path
+
 import checks
 from pluck_harness import ops, reference
 from pluck_harness.compiler import compile_function
@@ -86,3 +90,36 @@ def test_limits_of_top_k(target):
     for size, k, message in [(4, 5, "at most 4"), (4, -1, "at least 0"), (2**31, 1, "use i64")]:
         with pytest.raises(CallError, match=message):
             f.plan([(1, size), k])
+
+
+SCALARS = """
+func.func @f(%x: tensor<?xsi8>, %share: f32, %most: i8, %all: i1) -> tensor<?xsi8> {
+  %c0 = arith.constant 0 : index
+  %size = tensor.dim %x, %c0 : tensor<?xsi8>
+  %count = arith.index_cast %size : index to i32
+  %real = arith.sitofp %count : i32 to f32
+  %infinity = arith.constant 0x7F800000 : f32
+  %bounded = arith.minimumf %share, %infinity : f32
+  %part = arith.mulf %real, %bounded : f32
+  %whole = arith.fptosi %part : f32 to i64
+  %limit = arith.extui %most : i8 to i64
+  %least = arith.minsi %whole, %limit : i64
+  %some = arith.index_cast %least : i64 to index
+  %k = arith.select %all, %size, %some : index
+  %v, %i = pluck.top_k %x k(%k) smallest : tensor<?xsi8> -> tensor<?xsi8>, tensor<?xi32>
+  return %v : tensor<?xsi8>
+}
+"""
+
+
+def test_scalar_arithmetic(target):
+    x = np.random.default_rng(0).integers(-128, 128, 1000, np.int8)
+    f = compile_function(SCALARS, target)
+    for share, most, everything, k in [(0.125, -1, False, 125), (0.5, -56, False, 200), (0, 0, True, 1000)]:
+        checks.assert_same(f(x, share, most, everything).results[0], np.sort(x)[:k])
+
+
+def test_demo():
+    command = [sys.executable, "-m", "pluck_dev.demo"]
+    shown = subprocess.check_output(command, cwd=Path(__file__).parents[2] / "utils", text=True)
+    assert shown.count("agrees with the CPU") == 4

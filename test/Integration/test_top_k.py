@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import checks
-from pluck_harness.data import make_scores
+from pluck_harness.data import SCORES, make_scores
 from pluck_harness.types import DTYPES
 
 ELEMENTS = ["f16", "bf16", "f32", "f64", "i8", "i16", "i32", "i64"]
@@ -140,3 +140,24 @@ def test_static_shapes(size, k):
     assert scores.dtype == DTYPES[element]
     checks.top_k("sm_90", scores, k, static=True)
     checks.top_k("sm_90", scores, k, static=True, shifted=True)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_random_static_programs(seed):
+    rng = np.random.default_rng(seed)
+    size = int(2 ** rng.uniform(0, 17))
+    k = int(size ** rng.random())
+    rows = int(rng.integers(1, 2 + 20000 // (size + 500)))
+    scores = make_scores(rng.choice(list(SCORES)), (rows, size), rng.choice(ELEMENTS), seed)
+    lengths = rng.integers(0, size + 1, rows) if seed % 3 == 0 else None
+    checks.top_k(
+        rng.choice(["sm_80", "sm_90"]),
+        with_specials(rng, scores) if seed % 2 else scores,
+        k + (5 if seed % 6 == 0 else 0),
+        static=True,
+        lengths=lengths,
+        smallest=bool(rng.integers(2)),
+        ties=rng.choice(["first", "last"]),
+        order=rng.choice(["value", "index", "any"]),
+        shifted=bool(rng.integers(2)),
+    )

@@ -19,8 +19,10 @@ from ..environment import BUILD, VENV
 
 SOURCES = Path(__file__).parent / "peer_sources"
 TOP_K = {"FlashInfer": "flashinfer_top_k", "CUB": "cub_top_k"}
-# CUB takes a row at a time. FlashInfer's choice of kernel is the same from 133 rows on.
-MOST_ROWS = {"FlashInfer": 2**25, "CUB": 2**19}
+# The peers run part of a large batch. CUB takes a row at a time.
+MOST_SCORES = {"FlashInfer": 2**25, "CUB": 2**19}
+# All of FlashInfer's blocks for a row must fit the chip together, or they deadlock.
+LONGEST_ROW = {"FlashInfer": 2**22, "CUB": 2**31}
 SIMULATOR = BUILD / "lib" / "sim"
 
 
@@ -40,7 +42,7 @@ def build() -> None:
             p.stat().st_mtime for p in (SOURCES / f"{name}.cu", VENV / "peers/peers.installed")
         )
         if not output.exists() or output.stat().st_mtime < newest:
-            print(f"building {name}", flush=True)
+            print(f"building {name}\n", end="", flush=True)
             ptx_only = ["--no-compress", "-gencode=arch=compute_90,code=compute_90"]
             compile_peer(name, output, [*ptx_only, "--cudart=none", f"-L{SIMULATOR}", "-lcudart"])
 
@@ -53,8 +55,9 @@ def _top_k(name: str, shape: Shape, scores: Array) -> tuple[Outcome, Shape]:
     ctypes.CDLL(str(SIMULATOR / "libcudart.so.13"), ctypes.RTLD_GLOBAL)
     library = ctypes.CDLL(str(BUILD / "peers" / f"{TOP_K[name]}.so"))
     rows, size, k = shape.sizes
-    rows = min(rows, max(1, MOST_ROWS[name] // max(size, 8192)))
-    scores, scratch = scores[:rows], 1 << 26
+    rows = min(rows, max(1, MOST_SCORES[name] // max(size, 8192)))
+    size = min(size, LONGEST_ROW[name])
+    scores, scratch = scores[:rows, :size], 1 << 26
     indices = np.empty((rows, k), np.int32)
     addresses = [sim.allocate(n) for n in (scores.nbytes, indices.nbytes, indices.nbytes, scratch)]
     sim.write(addresses[0], scores)
