@@ -1,11 +1,11 @@
 """Functions with more than one op."""
 
-import numpy as np
-import pytest
-
 import subprocess
 import sys
 from pathlib import Path
+
+import numpy as np
+import pytest
 
 import checks
 from pluck_harness import ops, reference
@@ -115,7 +115,11 @@ func.func @f(%x: tensor<?xsi8>, %share: f32, %most: i8, %all: i1) -> tensor<?xsi
 def test_scalar_arithmetic(target):
     x = np.random.default_rng(0).integers(-128, 128, 1000, np.int8)
     f = compile_function(SCALARS, target)
-    for share, most, everything, k in [(0.125, -1, False, 125), (0.5, -56, False, 200), (0, 0, True, 1000)]:
+    for share, most, everything, k in [
+        (0.125, -1, False, 125),
+        (0.5, -56, False, 200),
+        (0, 0, True, 1000),
+    ]:
         checks.assert_same(f(x, share, most, everything).results[0], np.sort(x)[:k])
 
 

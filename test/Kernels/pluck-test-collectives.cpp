@@ -40,9 +40,12 @@ static void findBin(const Test &t, int bins) {
   for (int round = 0; round < 2; ++round) {
     t.k.strided(t.k.u32(3000),
                 [&](const UInt &i) { histogram.add((t.in[i] % bins).to(32)); });
-    BinChoice choice = histogram.findBin(t.number);
-    t.give(select(t.k.thread() == 0, choice.bin,
-                  select(t.k.thread() == 1, choice.above, choice.inside)));
+    SmallVector<UInt> found =
+        histogram.findBin(t.number, [](const BinChoice &choice) {
+          return SmallVector<UInt>{choice.bin, choice.above, choice.inside};
+        });
+    t.give(select(t.k.thread() == 0, found[0],
+                  select(t.k.thread() == 1, found[1], found[2])));
   }
 }
 

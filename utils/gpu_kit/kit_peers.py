@@ -21,7 +21,9 @@ def _library_top_k(name: str, case: Case, inputs: list[Tensor]) -> Call:
     if not scores.is_cuda or (name == "CUB" and rows > 64):
         raise NotImplementedError("it needs a GPU, and CUB takes one row at a time")
     if name == "FlashInfer" and size > 2**22:
-        raise NotImplementedError("its blocks for so long a row do not fit together, and would hang")
+        raise NotImplementedError(
+            "its blocks for so long a row do not fit together, and would hang"
+        )
     library = ctypes.CDLL(str(HERE / "peers" / f"{name}.so"))
     results = [scores.new_empty(rows, k), scores.new_empty(rows, k, dtype=torch.int32)]
     scratch = scores.new_zeros(1 << 26, dtype=torch.uint8)

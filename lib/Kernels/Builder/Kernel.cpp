@@ -64,6 +64,9 @@ Buffer Kernel::getGlobal(StringRef name, Space space, Type element,
     host.kernels.insert(global,
                         host.kernels.getOp()->getRegion(0).front().begin());
   }
+  // At the kernel's start, so that the buffer outlives the branch that made it.
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(&function.front());
   return {*this, LLVM::AddressOfOp::create(*this, global), element};
 }
 

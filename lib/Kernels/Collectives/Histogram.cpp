@@ -50,26 +50,28 @@ BinChoice warpFindBin(Kernel &k, const Buffer &counts, int bins,
 }
 
 BlockHistogram::BlockHistogram(Kernel &k, int bins)
-    : k(k), bins(bins), counts(k.shared(k.getI32Type(), bins)),
-      choice(k.shared(k.getI32Type(), 4).asUnits(16)) {
+    : k(k), bins(bins), counts(k.shared(k.getI32Type(), bins)) {
   k.strided(k.u32(bins / 4),
             [&](const UInt &i) { counts.asUnits(16).store(i, 0); });
 }
 
-BinChoice BlockHistogram::findBin(const UInt &need) const {
+SmallVector<UInt> BlockHistogram::findBin(
+    const UInt &need,
+    function_ref<SmallVector<UInt>(const BinChoice &)> conclude) const {
+  SmallVector<Buffer> slots;
   k.barrier();
   k.when(k.warp() == 0, [&] {
-    BinChoice found = warpFindBin(k, counts, bins, need);
+    SmallVector<UInt> values = conclude(warpFindBin(k, counts, bins, need));
     k.syncWarp();
     for (int i = 0; i < bins / 4; i += kWarpSize)
       (counts.asUnits(16) + k.lane()).store(i, 0);
     k.when(k.lane() == 0, [&] {
-      choice.store(pack({found.bin, found.above, found.inside, found.inside}));
+      for (const UInt &value : values)
+        slots.emplace_back(k.shared(value.type(), 1)).store(value);
     });
   });
   k.barrier();
-  SmallVector<UInt> words = unpack(choice.load(), 32);
-  return {words[0], words[1], words[2]};
+  return llvm::map_to_vector(slots, std::mem_fn(&Buffer::load));
 }
 
 } // namespace mlir::pluck::kernels

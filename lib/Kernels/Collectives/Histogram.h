@@ -34,15 +34,17 @@ public:
   BlockHistogram(Kernel &k, int bins);
 
   void add(const UInt &bin) const { (counts + bin).atomicAdd(1); }
-  /// Waits for the block's `add`s, finds the bin and clears the counts.
-  BinChoice findBin(const UInt &need) const;
+  /// Waits for the block's `add`s, finds the bin and clears the counts. Only
+  /// one warp runs `conclude` on the bin, and every thread gets what it gives.
+  SmallVector<UInt>
+  findBin(const UInt &need,
+          function_ref<SmallVector<UInt>(const BinChoice &)> conclude) const;
   const Buffer &getCounts() const { return counts; }
 
 private:
   Kernel &k;
   int bins;
   Buffer counts;
-  Buffer choice;
 };
 
 } // namespace mlir::pluck::kernels

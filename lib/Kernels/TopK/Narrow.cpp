@@ -9,49 +9,52 @@
 
 namespace mlir::pluck::kernels {
 
-/// The least shift that leaves fewer than `kNarrowBins` steps from `low` to
-/// `high`.
-static UInt chooseShift(const UInt &low, const UInt &high) {
-  UInt shift = bitLength((high - low) / kNarrowBins);
-  return shift + ((high >> shift) - (low >> shift) >= kNarrowBins)
-                     .to<UInt>(shift.type());
+/// The least shift of a rank that leaves fewer than `kNarrowBins` steps from
+/// `first` to `last`. It stays within the keys until one is left, and only then
+/// looks at ties.
+static UInt chooseShift(const RankCode &code, const UInt &first,
+                        const UInt &last) {
+  UInt key = code.upperHalf(first);
+  Pred onTies = key == code.upperHalf(last);
+  UInt from = select(onTies, code.lowerHalf(first), key);
+  UInt to = select(onTies, min(code.lowerHalf(last), code.getMaxTie()),
+                   code.upperHalf(last));
+  UInt shift = bitLength((to - from) / kNarrowBins);
+  shift +=
+      ((to >> shift) - (from >> shift) >= kNarrowBins).to<UInt>(shift.type());
+  return select(onTies, shift, shift + key.width()).to(32);
 }
 
 UInt narrow(Kernel &k, const BlockHistogram &histogram, const RankCode &code,
             RankSet ranks, const UInt &low, const UInt &high, const UInt &need,
             const UInt &slack) {
-  // A pass works in one half of the ranks: on the keys until one is left, and
-  // then on that key's ties.
   Var<UInt> first = low;
-  Var<UInt> last = high;
+  Var<UInt> span = high - low;
+  Var<UInt> shift = chooseShift(code, low, high);
   Var<UInt> missing = need;
   k.repeat([&] {
-    UInt key = code.upperHalf(first);
-    Pred onTies = key == code.upperHalf(last);
-    UInt from = select(onTies, code.lowerHalf(first), key);
-    UInt to = select(onTies, min(code.lowerHalf(last), code.getMaxTie()),
-                     code.upperHalf(last));
-    UInt shift = chooseShift(from, to);
-    // The bits above a bin's number are the same in the whole range, and
-    // cancel.
-    UInt rankShift =
-        select(onTies, shift, shift + key.width()).to(first.type());
-    UInt firstBin = (first >> rankShift).to(32);
+    UInt wideShift = shift.to(first.type());
+    UInt firstBin = first >> wideShift;
     ranks([&](const UInt &rank) {
-      k.when(rank - first <= last - first,
-             [&] { histogram.add((rank >> rankShift).to(32) - firstBin); });
+      k.when(rank - first <= span, [&] {
+        histogram.add((rank >> wideShift).to(32) - firstBin.to(32));
+      });
     });
-
-    BinChoice choice = histogram.findBin(missing);
-    UInt bin = (from >> shift) + choice.bin.to(from.type());
-    from = bin << shift;
-    to = ((bin + 1) << shift) - 1;
-    first = max(first,
-                code.join(select(onTies, key, from), select(onTies, from, 0)));
-    last =
-        min(last, code.join(select(onTies, key, to), select(onTies, to, -1)));
-    missing -= choice.above;
-    return choice.inside - missing > slack;
+    SmallVector<UInt> next =
+        histogram.findBin(missing, [&](const BinChoice &choice) {
+          UInt bin = firstBin + choice.bin.to(first.type());
+          UInt from = max(first, bin << wideShift);
+          UInt to = min(first + span, ((bin + 1) << wideShift) - 1);
+          UInt left = missing - choice.above;
+          return SmallVector<UInt>{
+              from, to - from, chooseShift(code, from, to),
+              select(choice.inside - left > slack, left, 0)};
+        });
+    first = next[0];
+    span = next[1];
+    shift = next[2];
+    missing = next[3];
+    return missing != 0;
   });
   return first;
 }
