@@ -49,6 +49,15 @@ static LogicalResult flattenModule(ModuleOp module) {
                flattenFunction(function, name.str(), isPlan, kernelNumbers));
   };
 
+  DenseSet<Attribute> plannedNames;
+  for (Operation *op : originals)
+    plannedNames.insert(op->getAttr(kPlanOfAttr));
+  for (auto function : module.getOps<func::FuncOp>())
+    if (function.isPublic() && !function->hasAttr(kPlanOfAttr) &&
+        !plannedNames.contains(function.getSymNameAttr()))
+      return function.emitOpError(
+          "has no plan; run --pluck-plan-workspace first");
+
   int entry = 0;
   for (Operation *op : originals) {
     auto planned = op->getAttrOfType<StringAttr>(kPlanOfAttr);
