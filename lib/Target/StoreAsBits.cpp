@@ -66,7 +66,6 @@ static void expandConversion(Operation *op) {
   Type from = op->getOperand(0).getType();
   Type to = op->getResult(0).getType();
   ScalarBuilder builder(op->getLoc(), op);
-  Operation *before = op->getPrevNode();
   Float x(builder, op->getOperand(0));
   if (to.isF32() && (from.isF16() || from.isBF16()))
     op->getResult(0).replaceAllUsesWith(widen(x).get());
@@ -74,9 +73,7 @@ static void expandConversion(Operation *op) {
     op->getResult(0).replaceAllUsesWith(narrow(x, to).get());
   else
     return;
-  sortPureOps(before ? std::next(before->getIterator())
-                     : op->getBlock()->begin(),
-              op->getIterator());
+
   op->erase();
 }
 
@@ -85,6 +82,7 @@ LogicalResult pluck::storeAsBits(ModuleOp module) {
     if (isa<arith::ExtFOp, arith::TruncFOp>(op))
       expandConversion(op);
   });
+  sortPureOps(module.getBody()->begin(), module.getBody()->end());
 
   AttrTypeReplacer replacer;
   auto toBits = [](Type type) {

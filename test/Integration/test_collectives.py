@@ -24,15 +24,13 @@ def module():
 def run(name, number=0, count=96):
     sim, found = simulator(), np.empty(count, np.uint64)
     sim.set_option("SEED", 1 + number)
-    values = [
-        ctypes.c_uint64(x) for x in (sim.allocate(WORDS.nbytes), sim.allocate(WORDS.nbytes), number)
-    ]
-    sim.write(values[0].value, WORDS)
-    arguments = (ctypes.c_void_p * 3)(*map(ctypes.addressof, values))
+    memory = ctypes.c_uint64(sim.allocate(8 * 8192))
+    sim.write(memory.value, np.insert(WORDS, 0, number))
+    arguments = (ctypes.c_void_p * 1)(ctypes.addressof(memory))
     kernel = sim.create("cuModuleGetFunction", module(), name.encode())
     sim.call("cuLaunchKernel", kernel, 1, 1, 1, 96, 1, 1, 0, 0, arguments, 0)
     assert not sim.take_defect()
-    sim.read(values[1].value, found)
+    sim.read(memory.value + 8 * 4096, found)
     return found.tolist()
 
 

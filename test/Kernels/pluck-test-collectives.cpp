@@ -5,9 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Prints PTX with one kernel for each collective. A kernel runs as one block of 96
-// threads, and takes 64-bit words in, 64-bit words out, and a number. The row copy
-// and the online softmax are whole kernels already, so their ops' tests cover them.
+// Prints PTX with one kernel for each collective. A kernel runs as one block of
+// 96 threads on an array of 64-bit words: a number, then its input, and from word
+// 4096 its output. The tests of the ops cover the row copy and the online softmax.
 //
 //===----------------------------------------------------------------------===//
 
@@ -97,8 +97,7 @@ int main() {
     context.getOrLoadDialect(name);
   OwningOpRef<ModuleOp> module = parseSourceString<ModuleOp>(
       "module attributes {gpu.container_module} { gpu.module @kernels {} "
-      "func.func @f(%in: memref<?xi64>, %out: memref<?xi64>, %n: i64) { return "
-      "} }",
+      "func.func @f(%memory: memref<?xi64>) { return } }",
       &context);
   auto gpuModule = module->lookupSymbol<gpu::GPUModuleOp>("kernels");
   auto function = module->lookupSymbol<func::FuncOp>("f");
@@ -108,9 +107,8 @@ int main() {
             /*reportFaults=*/false);
   for (const auto &test : kTests)
     host.launch(test.first, {host.i64(1), 96}, [&](Kernel &k) {
-      test.second({k, k.input(function.getArgument(0)),
-                   k.output(function.getArgument(1)),
-                   k.arg32(Int(host, function.getArgument(2)))});
+      Buffer memory = k.output(function.getArgument(0));
+      test.second({k, memory + 1, memory + 4096, memory[0].to(32)});
     });
 
   PassManager pm(&context);

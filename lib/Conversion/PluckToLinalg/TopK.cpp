@@ -108,7 +108,8 @@ static Pred isGreater(const UInt &x, const UInt &y, Type element) {
   Type wide = SparseAttentionOp::getSumType(element);
   Float first = floatFromBits(x, element).to(wide);
   Float second = floatFromBits(y, element).to(wide);
-  return !(first <= second) & (second <= second.builder().real(wide, INFINITY));
+  return (!(first <= second)) &
+         (second <= second.builder().real(wide, INFINITY));
 }
 
 static APInt getWorstBits(Type element, bool smallest) {

@@ -131,7 +131,7 @@ UInt RowsKernel::readColumn(const Int &at, const Pred &exists) {
   k.when(exists, [&] {
     Int column = columns.loadIndex(at);
     Var<Pred> kept = UInt(column) < UInt(keys);
-    k.reportFault(!kept & (column != -1), SparseAttentionOp::BadColumn, at,
+    k.reportFault((column != -1) & !kept, SparseAttentionOp::BadColumn, at,
                   column);
     if (op.getCausal())
       kept &= column <= position + keys - size(op.getQ(), 2);

@@ -95,7 +95,7 @@ void Host::launch(const Twine &name, const Launch &shape,
                         getI64IntegerAttr(shape.sharedBytes.known().value_or(
                             chip.maxSharedBytes - kernel.staticSharedBytes)));
     gpu::ReturnOp::create(kernel);
-    sortPureOps(function.front().begin(), function.front().end());
+    kernel.normalize();
 
     Value one = index(1).get();
     auto along = [&](const Int &x) {

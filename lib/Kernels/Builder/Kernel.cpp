@@ -38,6 +38,31 @@ Kernel::Kernel(Host &host, gpu::GPUFuncOp function, const Launch &shape,
   blockIndex += UInt(arg(firstBlock));
 }
 
+void Kernel::normalize() {
+  Block &body = function.front();
+  sortPureOps(body.begin(), body.end());
+
+  // The parameters that are used, in the order of their first uses.
+  SetVector<BlockArgument> used;
+  body.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    for (Value operand : op->getOperands())
+      if (auto argument = dyn_cast<BlockArgument>(operand);
+          argument && argument.getOwner() == &body)
+        used.insert(argument);
+  });
+  SmallVector<Value> unsorted = std::exchange(operands, {});
+  SmallVector<DictionaryAttr> attributes;
+  for (BlockArgument argument : used) {
+    operands.push_back(unsorted[argument.getArgNumber()]);
+    attributes.push_back(function.getArgAttrDict(argument.getArgNumber()));
+    argument.replaceAllUsesWith(body.addArgument(argument.getType(), getLoc()));
+  }
+  body.eraseArguments(0, unsorted.size());
+  function.setFunctionType(getFunctionType(body.getArgumentTypes(), {}));
+  function.removeArgAttrsAttr();
+  function.setAllArgAttrs(attributes);
+}
+
 Value Kernel::import(Value hostValue) {
   if (auto constant = hostValue.getDefiningOp<arith::ConstantOp>())
     return clone(*constant)->getResult(0);

@@ -131,6 +131,8 @@ private:
   Kernel(Host &host, gpu::GPUFuncOp function, const Launch &shape,
          const Int &firstBlock);
 
+  /// Makes the finished kernel the same under any C++ compiler's operand order.
+  void normalize();
   Value import(Value hostValue);
   Buffer importBuffer(Value memref, bool written);
   Buffer importConstant(Operation *getGlobal, Type element);

@@ -236,7 +236,7 @@ Pred BlockKernel::readOnce() {
       });
     });
     attempt += 1;
-    return !succeeded & (attempt < 2);
+    return (attempt < 2) & !succeeded;
   });
   return succeeded;
 }

@@ -83,7 +83,7 @@ LargeTopK::Range LargeTopK::replay(Kernel &k, const TopKRow &row,
     Var<UInt> missing = getKept(k, row);
     Var<Pred> isFinal = missing == row.getLength();
     Var<Int> digit = k.i64(0);
-    k.whileLoop([&] { return !isFinal & (digit < known); },
+    k.whileLoop([&] { return (digit < known) & !isFinal; },
                 [&] {
                   BinChoice choice = warpFindBin(k, getCounts(k, number, digit),
                                                  kBins, missing);
