@@ -32,11 +32,9 @@ nvcc = "nvcc -std=c++17 --cudart shared --no-compress -gencode arch=compute_90,c
 config.substitutions += [
     ("%cc", f"{config.c_compiler} -std=c11 -Wall -Wextra -Werror -isystem {cuda_include}"),
     ("%cxx", config.cxx_compiler),
-    ("%cuda_include", cuda_include),
     ("%examples", os.path.join(config.pluck_source_dir, "docs", "examples")),
     ("%link_omp", f"-L{config.llvm_lib_dir} -Wl,-rpath,{config.llvm_lib_dir} -lomp -lm"),
     ("%link_sim", f"-L{sim_dir} -lcuda"),
-    ("%llvm_lib_dir", config.llvm_lib_dir),
     ("%nvcc", f"{nvcc} -L{sim_dir}"),
     ("%pluck_lib_dir", os.path.join(binary_dir, "lib")),
 ]

@@ -104,13 +104,12 @@ static void launchShortRows(TopKProblem &problem) {
 
 void emitTopK(Host &host, DispatchOp dispatch) {
   TopKProblem problem(host, dispatch);
-  bool hasWindows = problem.op.getStarts() || problem.op.getLengths();
   bool hasShortIndices =
       getElementTypeOrSelf(dispatch.getOutputs()[1]).isInteger(32);
 
   // With k = 0 there is nothing to select, but a window can still be at fault.
-  Pred hasWork =
-      (problem.rows > 0) & ((problem.k > 0) | host.boolean(hasWindows));
+  Pred hasWork = (problem.rows > 0) &
+                 ((problem.k > 0) | host.boolean(problem.hasWindows()));
   Pred isTiny = (problem.rowSize <= kWarpSize) | (problem.k == 0);
   Pred isShort = (problem.rowSize <= kWarpSize * getMaxPerLane(problem)) &
                  (problem.k <= kWarpSize);

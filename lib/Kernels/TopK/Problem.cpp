@@ -109,8 +109,7 @@ void TopKRow::writeEntry(const Int &slot, const UInt &bits,
 }
 
 void TopKRow::write(const UInt &slot, const UInt &rank) const {
-  bool hasWindows = problem.op.getStarts() || problem.op.getLengths();
-  Pred isPadding = k.boolean(hasWindows) & (rank == 0);
+  Pred isPadding = k.boolean(problem.hasWindows()) & (rank == 0);
   UInt key = code.upperHalf(rank);
   UInt position = code.getPosition(rank);
   Var<UInt> bits = select(isPadding, code.getWorstScore(), code.getScore(key));
@@ -120,7 +119,7 @@ void TopKRow::write(const UInt &slot, const UInt &rank) const {
 }
 
 void TopKRow::pad(const UInt &first, const UInt &step) const {
-  if (problem.op.getStarts() || problem.op.getLengths())
+  if (problem.hasWindows())
     k.loop<Int>(first.to<Int>(64), k.arg(problem.k), step.to<Int>(64),
                 [&](const Int &slot) {
                   writeEntry(slot, code.getWorstScore(), k.i64(-1));

@@ -19,6 +19,8 @@ namespace mlir::pluck::kernels {
 struct TopKProblem {
   TopKProblem(Host &host, DispatchOp dispatch);
 
+  bool hasWindows() { return op.getStarts() || op.getLengths(); }
+
   Host &host;
   DispatchOp dispatch;
   TopKOp::Adaptor op;
