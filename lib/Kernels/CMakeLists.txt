@@ -1,5 +1,12 @@
 add_pluck_library(PluckKernels
+  Attention/Choice.cpp
+  Attention/Gradient.cpp
+  Attention/Plan.cpp
+  Attention/RowSums.cpp
   Attention/Rows.cpp
+  Attention/Sweep.cpp
+  Attention/TileStream.cpp
+  Attention/Tiles.cpp
   Builder/Buffer.cpp
   Builder/ControlFlow.cpp
   Builder/Host.cpp
@@ -7,13 +14,18 @@ add_pluck_library(PluckKernels
   Builder/Scalar.cpp
   Chip.cpp
   Collectives/Block.cpp
+  Collectives/DigitRanks.cpp
   Collectives/Histogram.cpp
+  Collectives/MatrixTile.cpp
   Collectives/OnlineSoftmax.cpp
+  Collectives/RankedSet.cpp
   Collectives/RowCopy.cpp
+  Collectives/RowLanes.cpp
   Collectives/Warp.cpp
   Copy.cpp
   Embedding/Lookup.cpp
   MoE/ReRouting.cpp
+  Sort/StableSort.cpp
   TopK/ArgMax.cpp
   TopK/Block.cpp
   TopK/BlockPlan.cpp

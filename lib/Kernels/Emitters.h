@@ -13,12 +13,10 @@
 
 namespace mlir::pluck::kernels {
 
-/// Each emits the host code for a dispatch on memrefs, and the kernels that
-/// this code can choose.
-void emitEmbeddingLookup(Host &host, DispatchOp dispatch);
-void emitMoEReRouting(Host &host, DispatchOp dispatch);
-void emitSparseAttention(Host &host, DispatchOp dispatch);
-void emitTopK(Host &host, DispatchOp dispatch);
+/// Emits the host code for a dispatch of `OpTy` on memrefs, and the kernels
+/// that this code can choose. Each op's folder has its specialization.
+template <typename OpTy>
+void emit(Host &host, DispatchOp dispatch);
 
 /// Copies one dense memref into another.
 void emitCopy(Host &host, Value source, Value destination);

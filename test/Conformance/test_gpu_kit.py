@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from pluck_dev.kit import write_kit
+from pluck_dev.kit import SMALL, write_kit
 from pluck_harness.compiler import BUILD
 
 ROOT = BUILD.parent
@@ -38,12 +38,13 @@ def run(tmp_path):
 
 def test_checks_reach_every_kernel(run):
     results = run("check", "repeat")
-    assert len(results) == 28
+    assert len(results) == 2 * len(SMALL)
     assert all(result["ok"] for result in results)
     sources = "".join(path.read_text() for path in (ROOT / "lib/Kernels").rglob("*.cpp"))
-    kernels = set(re.findall(r'"((?:top_|embedding_|moe_|attention_)\w+)"', sources))
+    kernels = set(re.findall(r'"((?:top_|embedding_|moe_|attention_|sort_)\w+)"', sources))
     assert len(kernels) > 10
-    assert {name for result in results for name in result.get("kernels", [])} >= kernels
+    launched = {name for result in results for name in result.get("kernels", [])}
+    assert {re.sub(r"_\d+$", "", name) for name in launched} | launched >= kernels
 
 
 def test_timing_runs_the_peers_and_gives_no_time(run):

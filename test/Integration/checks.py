@@ -4,7 +4,7 @@ import numpy as np
 
 from pluck_harness import ops, reference
 from pluck_harness.compiler import compile_function
-from pluck_harness.types import DTYPES, Type, bits
+from pluck_harness.types import DTYPES, Type, bits, element_name
 
 
 def random_bits(rng, shape, element):
@@ -19,6 +19,12 @@ def assert_same(found, expected):
         np.testing.assert_array_equal(found, expected)
     else:
         np.testing.assert_array_equal(bits(found), bits(expected))
+
+
+def assert_within(found, expected, slack):
+    assert found.shape == expected.shape
+    wrong = ~(np.abs(found.astype(np.float64) - expected) <= slack)
+    assert not wrong.any(), (np.argwhere(wrong)[:5], found[wrong][:5], expected[wrong][:5])
 
 
 def _types(dynamic, **arrays):
@@ -120,38 +126,60 @@ ROUNDING = {"f16": 2.0**-11, "bf16": 2.0**-8, "f32": 0, "f64": 0}
 SUMS = {"f16": 1e-5, "bf16": 1e-5, "f32": 1e-5, "f64": 1e-13}
 
 
-def attention(
-    target,
-    q,
-    k,
-    v,
-    offsets,
-    columns,
-    *,
-    static=False,
-    fault="",
-    shifted=False,
-    key_padding_mask=None,
-    attn_mask=None,
-    causal=False,
-    scale=None,
-):
-    masks = {"key_padding_mask": key_padding_mask, "attn_mask": attn_mask}
-    types = _types(not static, q=q, k=k, v=v, offsets=offsets, columns=columns, **masks)
-    for name, array in (("offsets", offsets), ("columns", columns)):
+def _run_attention(build, target, arrays, *, static=False, fault="", shifted=False, **clauses):
+    arrays |= {name: clauses.get(name) for name in ("key_padding_mask", "attn_mask")}
+    types = _types(not static, **arrays)
+    for name in ("offsets", "columns"):
         # A pattern is shared only where its size is a static 1.
-        shared = [1 if array.shape[i] != q.shape[i] else types[name].shape[i] for i in (0, 1)]
-        types[name] = Type(types[name].element, (*shared, types[name].shape[2]))
-    clauses = "causal" * causal + ("" if scale is None else f" scale({scale})")
-    text = ops.sparse_attention(clauses=clauses, **types)
-    outcome = _run(text, target, [q, k, v, offsets, columns, *masks.values()], fault, shifted)
-    out, lse = reference.sparse_attention(
-        q, k, v, offsets, columns, causal=causal, scale=scale, **masks
-    )
-    element = types["q"].element
+        found, sizes = arrays[name].shape, types[name].shape
+        shared = [1 if found[i] != arrays["q"].shape[i] else sizes[i] for i in (0, 1)]
+        types[name] = Type(types[name].element, (*shared, sizes[2]))
+    text = "causal" * clauses.get("causal", False)
+    text += "".join(f" {n}({clauses[n]})" for n in ("scale", "block") if clauses.get(n) is not None)
+    outcome = _run(build(clauses=text, **types), target, arrays.values(), fault, shifted)
+    return outcome, {name: value for name, value in clauses.items() if value is not None}
+
+
+def attention(target, q, k, v, offsets, columns, **options):
+    arrays = {"q": q, "k": k, "v": v, "offsets": offsets, "columns": columns}
+    outcome, clauses = _run_attention(ops.sparse_attention, target, arrays, **options)
+    out, lse = reference.sparse_attention(q, k, v, offsets, columns, **clauses)
+    element = element_name(q.dtype)
     sums = SUMS[element]
-    found = outcome.results[0].astype(np.float64)
-    np.testing.assert_allclose(found, out, ROUNDING[element] + sums, sums, equal_nan=False)
+    slack = sums + (ROUNDING[element] + sums) * np.abs(out)
+    if "attention_tiles" in outcome.kernels:
+        # Tensor cores round each probability.
+        sizes = reference.sparse_attention(q, k, np.abs(v), offsets, columns, **clauses)[0]
+        slack += ROUNDING[element] * sizes
+    assert_within(outcome.results[0], out, slack)
     np.testing.assert_allclose(outcome.results[1], lse, sums, sums, equal_nan=False)
-    assert not found[lse == -np.inf].any()
+    assert not outcome.results[0][lse == -np.inf].any()
+    return outcome
+
+
+def attention_grad(target, q, k, v, offsets, columns, **options):
+    """`out` and `lse` come from the reference, and `d_out` is random."""
+    clauses = {
+        name: value
+        for name, value in options.items()
+        if value is not None and name not in ("static", "fault", "shifted")
+    }
+    out, lse = reference.sparse_attention(q, k, v, offsets, columns, **clauses)
+    element = element_name(q.dtype)
+    arrays = {"q": q, "k": k, "v": v, "offsets": offsets, "columns": columns}
+    arrays["out"] = out.astype(q.dtype)
+    arrays["lse"] = lse.astype(np.float64 if element == "f64" else np.float32)
+    arrays["d_out"] = np.random.default_rng(0).standard_normal(out.shape).astype(q.dtype)
+    operands = list(arrays.values())
+    outcome, _ = _run_attention(ops.sparse_attention_grad, target, arrays, **options)
+    if (np.diff(offsets) < 0).any():
+        return outcome
+    wanted = reference.sparse_attention_grad(*operands, **clauses)
+    sizes = reference.sparse_attention_grad(*operands, term=np.abs, **clauses)
+    each_term = SUMS[element] + ROUNDING[element] * ("attention_grad_tiles" in outcome.kernels)
+    for found, exact, size in zip(outcome.results, wanted, sizes, strict=True):
+        slack = SUMS[element] + ROUNDING[element] * np.abs(exact) + each_term * size
+        assert_within(found, exact, slack)
+    assert not outcome.results[0][lse == -np.inf].any()
+    assert not outcome.results[2][sizes[2] == 0].any()
     return outcome

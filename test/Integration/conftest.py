@@ -1,3 +1,5 @@
+import importlib
+
 import pytest
 
 from pluck_harness.compiler import simulator
@@ -15,3 +17,9 @@ def strict_simulator():
     """Pluck's kernels must pass the sanitizer, with no block ever waiting on another."""
     for name, value in {"SANITIZE": 1, "SERIAL": 1, "SEED": 0, "CHIP": "sm_90"}.items():
         simulator().set_option(name, value)
+
+
+@pytest.fixture(params=["attention", "attention_grad"])
+def check(request):
+    """The check of attention, and then that of its gradient."""
+    return getattr(importlib.import_module("checks"), request.param)

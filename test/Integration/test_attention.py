@@ -2,25 +2,8 @@ import numpy as np
 import pytest
 
 import checks
+from patterns import normal, pattern, to_csr
 from pluck_harness.types import DTYPES
-
-
-def to_csr(keep, index=np.int32):
-    """From flags of shape [B, H, Sq, Sk]. Heads with fewer entries end in junk."""
-    offsets = np.pad(keep.sum(-1).cumsum(-1), [(0, 0), (0, 0), (1, 0)])
-    columns = np.full((*keep.shape[:2], offsets.max(initial=0)), 10**6)
-    for at in np.ndindex(keep.shape[:2]):
-        columns[at][: offsets[at][-1]] = keep[at].nonzero()[1]
-    return offsets.astype(index), columns.astype(index)
-
-
-def pattern(offsets, columns):
-    return np.array([[offsets]], np.int32), np.array([[columns]], np.int32)
-
-
-def normal(rng, shapes, element="f32"):
-    return [rng.standard_normal(shape).astype(DTYPES[element]) for shape in shapes]
-
 
 PADDLE = np.array([[[[0, 1], [2, 3], [0, 1], [2, 3]]]], np.float32)
 PADDLE_PATTERN = pattern([0, 2, 4, 6, 8], [0, 1, 0, 1, 2, 3, 2, 3])
@@ -41,7 +24,7 @@ def test_masks_as_paddle_documents(target):
 
 @pytest.mark.parametrize("masks", ["none", "keys", "rows", "both"])
 @pytest.mark.parametrize("element", ["f32", "f64"])
-def test_grid_of_paddle(target, element, masks):
+def test_grid_of_paddle(target, check, element, masks):
     rng = np.random.default_rng(0)
     rows, columns = np.indices((12, 12))
     patterns = [rows >= 0, columns <= rows, rows // 4 == columns // 4]
@@ -55,9 +38,7 @@ def test_grid_of_paddle(target, element, masks):
             else None,
         }
         keep = np.broadcast_to(np.stack(patterns), (2, 3, 12, 12))
-        checks.attention(
-            target, *normal(rng, [(2, 3, 12, width)] * 3, element), *to_csr(keep), **flags
-        )
+        check(target, *normal(rng, [(2, 3, 12, width)] * 3, element), *to_csr(keep), **flags)
 
 
 def test_repeated_column_counts_twice(target):
@@ -80,6 +61,12 @@ def test_masked_and_unlisted_keys_may_be_nan(target):
     ).results
     assert out[0, 0, 0].tolist() == [0] * 4
     assert lse[0, 0, 0] == -np.inf
+    dq, dk, dv = checks.attention_grad(
+        target, q, k, v, *pattern([0, 1, 4], [1, 1, -1, 0]), key_padding_mask=mask
+    ).results
+    assert not dq[0, 0, 0].any()
+    assert not dk[0, 0, 1:].any()
+    assert not dv[0, 0, 1:].any()
 
 
 def test_large_scores_do_not_overflow(target):
@@ -98,13 +85,13 @@ def test_large_scores_do_not_overflow(target):
         ([0, 2, 1], [0, 1], "offsets holds 1 at position 2"),
     ],
 )
-def test_faults(target, offsets, columns, fault):
+def test_faults(target, check, offsets, columns, fault):
     q, k, v = normal(np.random.default_rng(4), [(1, 1, 2, 4)] * 3)
-    checks.attention(target, q, k, v, *pattern(offsets, columns), fault=fault)
+    check(target, q, k, v, *pattern(offsets, columns), fault=fault)
 
 
 @pytest.mark.parametrize("static", [False, True])
-def test_empty(target, static):
+def test_empty(target, check, static):
     rng = np.random.default_rng(5)
     for batches, heads, rows, keys in [
         (1, 2, 3, 3),
@@ -114,9 +101,7 @@ def test_empty(target, static):
         (1, 0, 3, 3),
     ]:
         q, k, v = normal(rng, [(batches, heads, rows, 4), *[(batches, heads, keys, 4)] * 2])
-        checks.attention(
-            target, q, k, v, *to_csr(np.zeros((batches, heads, rows, keys), bool)), static=static
-        )
+        check(target, q, k, v, *to_csr(np.zeros((batches, heads, rows, keys), bool)), static=static)
 
 
 @pytest.mark.parametrize("element", ["f8E4M3FN", "f8E4M3FNUZ", "bf16", "ui8", "i64"])
@@ -147,7 +132,7 @@ def test_halves_convert_exactly(target, element):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_random(target, seed):
+def test_random(target, check, seed):
     rng = np.random.default_rng(seed)
     element = ["f16", "bf16", "f32", "f64"][seed % 4]
     static = seed >= 4
@@ -178,7 +163,7 @@ def test_random(target, seed):
         columns = rng.integers(-1, keys, (*leading, 120)).astype(
             [np.int32, np.int64][seed // 2 % 2]
         )
-        checks.attention(
+        check(
             target,
             *normal(rng, shapes, element),
             offsets,
@@ -187,3 +172,21 @@ def test_random(target, seed):
             shifted=bool(rng.integers(4) == 0),
             **clauses,
         )
+
+
+def test_gradient_against_finite_differences(target):
+    """Differences of Pluck's own forward op, in f64, for every element."""
+    rng = np.random.default_rng(7)
+    inputs = normal(rng, [(1, 2, 3, 2), (1, 1, 4, 2), (1, 1, 4, 3)], "f64")
+    csr = pattern([0, 3, 3, 7], [1, 0, 1, 3, -1, 0, 2])
+    gradients = checks.attention_grad(target, *inputs, *csr, causal=True).results
+    d_out = np.random.default_rng(0).standard_normal((1, 2, 3, 3))
+    for x, gradient in zip(inputs, gradients, strict=True):
+        for at in np.ndindex(x.shape):
+            losses, middle = [], x[at]
+            for step in (1e-6, -1e-6):
+                x[at] = middle + step
+                out = checks.attention(target, *inputs, *csr, causal=True).results[0]
+                losses.append((out * d_out).sum())
+            x[at] = middle
+            assert gradient[at] == pytest.approx((losses[0] - losses[1]) / 2e-6, abs=1e-7)

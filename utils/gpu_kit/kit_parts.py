@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+import kit_attention
 import kit_ops
 import kit_peers
 from kit_device import Case, Device, Program, Tensor
@@ -88,7 +89,10 @@ def time(peers: dict[str, dict[str, kit_peers.Maker]], device: Device, case: Cas
             times[name] = device.time([make(case, copy) for copy in rotation])
         except Exception as error:
             absent[name] = repr(error)[:120]
-    return {"median_us": times, "absent": absent}
+    result: Result = {"median_us": times, "absent": absent}
+    if case["op"] == "attention" and (pluck := times["Pluck"]):
+        return result | {"tflops": round(kit_attention.count_flops(case, inputs) / pluck / 1e6, 1)}
+    return result
 
 
 PARTS: dict[str, Callable[[Device, Case], Result]] = {

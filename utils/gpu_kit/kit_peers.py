@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+import kit_attention
 import kit_ops
 from kit_device import HERE, Case, Tensor
 
@@ -48,48 +49,6 @@ def _jax_top_k(case: Case, inputs: list[Tensor]) -> Call:
     return lambda: jax.block_until_ready(select(scores))
 
 
-def _dense_mask(inputs: list[Tensor]) -> Tensor:
-    offsets, columns = inputs[3][0], inputs[4][0]
-    size = offsets.shape[1] - 1
-    if size > 16384:
-        raise NotImplementedError("a dense mask would not fit")
-    mask = offsets.new_zeros(len(offsets), size, size, dtype=torch.bool)
-    for head, (starts, keys) in enumerate(zip(offsets, columns, strict=True)):
-        mask[head, kit_ops.entry_rows(starts, len(keys)), keys.long()] = True
-    return mask
-
-
-def _masked_sdpa(_: Case, inputs: list[Tensor]) -> Call:
-    attend = torch.nn.functional.scaled_dot_product_attention
-    return functools.partial(attend, *inputs[:3], _dense_mask(inputs)[None])
-
-
-def _flex_attention(_: Case, inputs: list[Tensor]) -> Call:
-    from torch.nn.attention.flex_attention import create_block_mask, flex_attention
-
-    mask = _dense_mask(inputs).expand(inputs[0].shape[1], -1, -1)
-    blocks = create_block_mask(lambda b, h, i, j: mask[h, i, j], 1, *mask.shape, device=mask.device)
-    return functools.partial(torch.compile(flex_attention), *inputs[:3], block_mask=blocks)
-
-
-def _cusparse(_: Case, inputs: list[Tensor]) -> Call:
-    """A sampled product, a softmax and a sparse product for each head."""
-    q, k, v, offsets, columns = (tensor[0] for tensor in inputs)
-    size = q.shape[1]
-    rows = [kit_ops.entry_rows(starts, columns.shape[1]) for starts in offsets]
-    zeros = q.new_zeros(columns.shape[1])
-
-    def attend(head: int) -> Tensor:
-        i = head % len(offsets)
-        csr = functools.partial(torch.sparse_csr_tensor, offsets[i], columns[i], size=(size, size))
-        scores = torch.sparse.sampled_addmm(
-            csr(zeros), q[head], k[head].T, alpha=q.shape[2] ** -0.5
-        )
-        return csr(kit_ops.segment_softmax(scores.values(), rows[i], size)) @ v[head]
-
-    return lambda: [attend(head) for head in range(len(q))]
-
-
 def _embed(table: Tensor, ids: Tensor) -> Tensor:
     return torch.nn.functional.embedding(ids, table)
 
@@ -112,7 +71,8 @@ EAGER: dict[str, dict[str, Maker]] = {
     },
     "lookup": {"PyTorch": _eager(_embed)},
     "re_routing": {"PyTorch": _eager(kit_ops.re_route)},
-    "attention": {"masked SDPA": _masked_sdpa, "cuSPARSE": _cusparse},
+    "attention": {"masked SDPA": kit_attention.masked_sdpa, "cuSPARSE": kit_attention.cusparse},
+    "attention_step": {"masked SDPA": kit_attention.masked_sdpa},
 }
 
 # These take seconds to compile, so they have a part of their own.
@@ -120,5 +80,6 @@ COMPILED: dict[str, dict[str, Maker]] = {
     "top_k": {"JAX, with its dispatch": _jax_top_k},
     "lookup": {"torch.compile": _compiled(_embed)},
     "re_routing": {"torch.compile": _compiled(kit_ops.re_route)},
-    "attention": {"FlexAttention": _flex_attention},
+    "attention": {"FlexAttention": kit_attention.flex_attention},
+    "attention_step": {"FlexAttention": kit_attention.flex_attention},
 }

@@ -127,7 +127,11 @@ def main() -> int:
             record(options, part=part, ok=False, error="compute-sanitizer is not installed")
             continue
         # Only Pluck's kernels, and each tensor in an allocation of its own.
-        flags = ["--error-exitcode=9", "--kernel-name", "regex=^(top_|embedding_|moe_|attention_)"]
+        flags = [
+            "--error-exitcode=9",
+            "--kernel-name",
+            "regex=^(top_|embedding_|moe_|attention_|sort_)",
+        ]
         os.environ["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1"
         for tool in ("memcheck", "racecheck"):
             supervise(part, options, [sanitizer, "--tool", tool, *flags], seconds / 2)

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from pluck_harness.compiler import generate
-from pluck_harness.shapes import ANY, SHAPES, Shape
+from pluck_harness.shapes import ANY, SHAPES
+from pluck_harness.signatures import Shape
 
 from .bench import peers
 from .environment import BUILD, ROOT
@@ -33,9 +34,11 @@ SMALL = [
     Shape("wide-rows", "lookup", "f32", (50, 1500, 40)),
     Shape("few-runs", "re_routing", "i8", (100, 2304, 4, 8), variant="scales"),
     Shape("many-runs", "re_routing", "bf16", (300, 40, 50, 60)),
-    Shape("heads-f32", "attention", "f32", (2, 64, 64, 900)),
-    Shape("heads-bf16", "attention", "bf16", (2, 50, 128, 700), variant="graph"),
-    Shape("heads-f64", "attention", "f64", (1, 30, 20, 200)),
+    Shape("heads-f32", "attention", "f32", (1, 2, 2, 64, 64, 900), variant="random"),
+    Shape("heads-bf16", "attention", "bf16", (1, 2, 1, 50, 128, 700), variant="graph"),
+    Shape("heads-f64", "attention_step", "f64", (1, 1, 1, 30, 20, 200), variant="graph"),
+    Shape("blocks", "attention_step", "f16", (1, 2, 1, 150, 128, 6), variant="window"),
+    Shape("band", "attention_step", "bf16", (1, 1, 1, 130, 32, 130 * 41), variant="band"),
 ]
 
 # Each has more than 2^31 elements.
@@ -43,13 +46,18 @@ LARGE = [
     Shape("large-top-k", "top_k", "bf16", (16400, 131072, 64)),
     Shape("large-lookup", "lookup", "f16", (2**21 + 1, 1024, 4096)),
     Shape("large-re-route", "re_routing", "i8", (300000, 7168, 8, 32)),
-    Shape("large-attention", "attention", "bf16", (17, 2**20, 128, 2**20)),
+    Shape("large-attention", "attention", "bf16", (1, 17, 17, 2**20, 128, 2**23), variant="band"),
 ]
 
 
 def _describe(shape: Shape, group: str) -> dict[str, Any]:
-    inputs = [[kind.element, kind.shape] for kind in shape.inputs]
-    return {**asdict(shape), "group": group, "inputs": inputs, "floor_bytes": shape.floor_bytes}
+    inputs = [[kind.element, kind.shape] for kind in shape.signature.inputs]
+    return {
+        **asdict(shape),
+        "group": group,
+        "inputs": inputs,
+        "floor_bytes": shape.signature.floor_bytes,
+    }
 
 
 def write_kit(folder: Path, small_only: bool, with_peers: bool) -> None:
@@ -69,7 +77,7 @@ def write_kit(folder: Path, small_only: bool, with_peers: bool) -> None:
     (folder / "cases.json").write_text(json.dumps([_describe(*case) for case in cases], indent=1))
     with ThreadPoolExecutor(2) as pool:
         jobs = [
-            pool.submit(generate, shape.program, target, folder / target / shape.name)
+            pool.submit(generate, shape.signature.program, target, folder / target / shape.name)
             for shape, _ in cases
             for target in TARGETS
         ]

@@ -82,3 +82,37 @@ def sparse_attention(
     operands = {"q": q, "keys": k, "v": v, "offsets": offsets, "columns": columns}
     masks = {"key_padding_mask": key_padding_mask, "attn_mask": attn_mask}
     return _function("sparse_attention", operands, clauses, masks, results)
+
+
+def sparse_attention_grad(
+    q: Type,
+    k: Type,
+    v: Type,
+    offsets: Type,
+    columns: Type,
+    out: Type,
+    lse: Type,
+    d_out: Type,
+    clauses: str = "",
+    *,
+    key_padding_mask: Type | None = None,
+    attn_mask: Type | None = None,
+) -> str:
+    operands = {"q": q, "keys": k, "v": v, "offsets": offsets, "columns": columns}
+    operands |= {"out": out, "lse": lse, "d_out": d_out}
+    masks = {"key_padding_mask": key_padding_mask, "attn_mask": attn_mask}
+    return _function("sparse_attention_grad", operands, clauses, masks, [q, k, v])
+
+
+def attention_step(q: Type, k: Type, offsets: Type, columns: Type, clauses: str = "") -> str:
+    """Attention and then its gradient. Takes q, k, v, the pattern and d_out."""
+    lse = Type("f64" if q.element == "f64" else "f32", q.sizes[:3])
+    forward = f"{q}, {k}, {k}, {offsets}, {columns}"
+    return f"""func.func @f(%q: {q}, %k: {k}, %v: {k}, %o: {offsets}, %c: {columns}, %d: {q})
+    -> ({q}, {k}, {k}) {{
+  %out, %lse = pluck.sparse_attention %q, %k, %v, %o, %c {clauses} : {forward} -> {q}, {lse}
+  %dq, %dk, %dv = pluck.sparse_attention_grad %q, %k, %v, %o, %c, %out, %lse, %d {clauses}
+      : {forward}, {q}, {lse}, {q} -> {q}, {k}, {k}
+  return %dq, %dk, %dv : {q}, {k}, {k}
+}}
+"""

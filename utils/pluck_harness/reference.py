@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from typing import Any
+
 import numpy as np
 
 from .types import Array, bits
@@ -81,38 +84,73 @@ def moe_re_routing(
     ]
 
 
-def sparse_attention(
+def _attention_rows(
     q: Array,
     k: Array,
-    v: Array,
     offsets: Array,
     columns: Array,
     *,
     key_padding_mask: Array | None = None,
     attn_mask: Array | None = None,
     causal: bool = False,
-    scale: float | None = None,
-) -> tuple[Array, Array]:
-    """The result and the log-sum-exp, in f64."""
-    q, k, v = (x.astype(np.float64) for x in (q, k, v))
-    batches, heads, rows, width = q.shape
+    block: int = 1,
+) -> Iterator[tuple[tuple[int, ...], tuple[int, int, Array]]]:
+    """The index in q of each row that keeps a key, and the index in k of those keys."""
+    batches, heads, rows, _ = q.shape
     keys = k.shape[2]
-    offsets = np.broadcast_to(offsets, (batches, heads, rows + 1)).clip(0, columns.shape[2])
+    offsets = np.broadcast_to(offsets, (batches, heads, offsets.shape[2])).clip(0, columns.shape[2])
     columns = np.broadcast_to(columns, (batches, heads, columns.shape[2]))
-    out = np.zeros((batches, heads, rows, v.shape[3]))
-    lse = np.full((batches, heads, rows), -np.inf)
-    for b, h, i in np.ndindex(lse.shape):
-        listed = columns[b, h, offsets[b, h, i] : offsets[b, h, i + 1]]
-        kept = listed[(listed >= 0) & (listed < keys)]
-        if causal:
-            kept = kept[kept <= i + keys - rows]
+    for b, h, i in np.ndindex(batches, heads, rows):
+        listed = columns[b, h, offsets[b, h, i // block] : offsets[b, h, i // block + 1]]
+        listed = listed[(listed >= 0) & (listed < keys)].astype(np.int64)
+        kept = (listed[:, None] * block + np.arange(block)).ravel()
+        kept = kept[kept <= (i + keys - rows if causal else keys - 1)]
         if key_padding_mask is not None:
             kept = kept[key_padding_mask[b, kept].astype(np.float64) != 0]
         if attn_mask is not None:
             kept = kept[attn_mask[i, kept].astype(np.float64) != 0]
         if len(kept):
-            head = h // (heads // k.shape[1])
-            scores = k[b, head, kept] @ q[b, h, i] * (width**-0.5 if scale is None else scale)
-            lse[b, h, i] = np.logaddexp.reduce(scores)
-            out[b, h, i] = np.exp(scores - lse[b, h, i]) @ v[b, head, kept]
+            yield (b, h, i), (b, h // (heads // k.shape[1]), kept)
+
+
+def sparse_attention(
+    q: Array, k: Array, v: Array, *pattern: Array, scale: float | None = None, **clauses: Any
+) -> tuple[Array, Array]:
+    """The result and the log-sum-exp, in f64."""
+    q, k, v = (x.astype(np.float64) for x in (q, k, v))
+    scale = q.shape[3] ** -0.5 if scale is None else scale
+    out = np.zeros((*q.shape[:3], v.shape[3]))
+    lse = np.full(q.shape[:3], -np.inf)
+    for row, keys in _attention_rows(q, k, *pattern, **clauses):
+        scores = k[keys] @ q[row] * scale
+        weights = np.exp(scores - scores.max())
+        lse[row] = scores.max() + np.log(weights.sum())
+        out[row] = weights @ v[keys] / weights.sum()
     return out, lse
+
+
+def sparse_attention_grad(
+    q: Array,
+    k: Array,
+    v: Array,
+    offsets: Array,
+    columns: Array,
+    out: Array,
+    lse: Array,
+    d_out: Array,
+    *,
+    scale: float | None = None,
+    term: Callable[[Array], Array] = np.positive,
+    **clauses: Any,
+) -> list[Array]:
+    """dq, dk and dv in f64. With `term=np.abs`, the sums of their terms' sizes."""
+    q, k, v, out, d_out = (x.astype(np.float64) for x in (q, k, v, out, d_out))
+    scale = q.shape[3] ** -0.5 if scale is None else scale
+    dq, dk, dv = (np.zeros(x.shape) for x in (q, k, v))
+    for row, keys in _attention_rows(q, k, offsets, columns, **clauses):
+        weights = np.exp(k[keys] @ q[row] * scale - lse[row])
+        d_scores = term(weights * ((v[keys] - out[row]) @ d_out[row]) * scale)
+        dq[row] = d_scores @ term(k[keys])
+        np.add.at(dk, keys, np.outer(d_scores, term(q[row])))
+        np.add.at(dv, keys, np.outer(weights, term(d_out[row])))
+    return [dq, dk, dv]

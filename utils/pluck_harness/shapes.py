@@ -2,81 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from math import prod
+from dataclasses import replace
 
-from . import ops
-from .types import DTYPES, Type
-
-
-@dataclass(frozen=True)
-class Shape:
-    name: str
-    op: str
-    element: str
-    # top_k: rows, size, k. lookup: table rows, width, ids. re_routing: tokens, width, ranks,
-    # experts. attention: heads, rows, width, entries of a head.
-    sizes: tuple[int, ...]
-    # Upper bounds by the name of a figure, and a lower one for "blocks".
-    budget: dict[str, float] = field(default_factory=dict)
-    # A clause for top_k, "scales" for re_routing, "graph" for attention.
-    variant: str = ""
-    target: str = "sm_90"
-
-    @property
-    def inputs(self) -> list[Type]:
-        a, b, c, *rest = self.sizes
-        matrix = Type(self.element, (a, b))
-        if self.op == "top_k":
-            return [matrix]
-        if self.op == "lookup":
-            return [matrix, Type("i32", (c,))]
-        if self.op == "re_routing":
-            return [matrix, Type("i64", (c, *rest)), *([Type("f32", (a,))] if self.variant else [])]
-        patterns = 1 if self.variant == "graph" else a
-        heads = Type(self.element, (1, a, b, c))
-        return [
-            heads,
-            heads,
-            heads,
-            Type("i32", (1, patterns, b + 1)),
-            Type("i32", (1, patterns, *rest)),
-        ]
-
-    @property
-    def program(self) -> str:
-        first, *rest = self.inputs
-        if self.op == "top_k":
-            return ops.top_k(first, self.sizes[2], self.variant)
-        if self.op == "lookup":
-            return ops.embedding_lookup(first, rest[0])
-        if self.op == "re_routing":
-            return ops.moe_re_routing(first, rest[0], scales=rest[1] if self.variant else None)
-        return ops.sparse_attention(first, rest[0], rest[1], rest[2], rest[3], lse=False)
-
-    @property
-    def floor_bytes(self) -> int:
-        """What any kernel must move. For attention: a key and a value for each entry."""
-        size = DTYPES[self.element].itemsize
-        a, b, c, *_ = self.sizes
-        if self.op == "top_k":
-            return a * (b * size + c * (size + 4))
-        if self.op == "lookup":
-            return c * (2 * b * size + (4 if b * size < 1024 else 0))
-        if self.op == "re_routing":
-            return 2 * a * (b * size + (4 if self.variant else 0))
-        return 2 * prod(self.sizes) // b * size
-
-    @property
-    def description(self) -> str:
-        a, b, c, *rest = self.sizes
-        text = {
-            "top_k": f"{a} x {b} {self.element}, k {c}",
-            "lookup": f"{c} ids, {a} x {b} {self.element}",
-            "re_routing": f"{a} x {b} {self.element}, {c} x {prod(rest)} counts",
-            "attention": f"{a} heads of {b} x {c} {self.element}, {prod(rest)} entries each",
-        }[self.op]
-        return ", ".join(filter(None, [text, self.variant * (self.variant != "graph")]))
+from .signatures import Shape
 
 
 def _one_launch(traffic: float, issue: float) -> dict[str, float]:
@@ -85,6 +13,59 @@ def _one_launch(traffic: float, issue: float) -> dict[str, float]:
 
 ANY = "order(any)"
 
+ON_TENSOR_CORES = {"launches": 1, "mma_share": 0.12}
+ATTENTION = [
+    Shape(
+        "attention-random",
+        "attention",
+        "f32",
+        (1, 16, 16, 4096, 64, 4096 * 4096 // 20),
+        {"launches": 3, "traffic": 1.15, "per_entry": 20},
+        "random",
+    ),
+    Shape(
+        "attention-graph",
+        "attention",
+        "f32",
+        (1, 8, 8, 169000, 32, 2500000),
+        {"balance": 4},
+        "graph",
+    ),
+    Shape(
+        "attention-bigbird",
+        "attention",
+        "bf16",
+        (8, 12, 12, 4096, 64, 640),
+        ON_TENSOR_CORES,
+        "BigBird",
+        simulated=(1, 12, 12, 4096, 64, 640),
+    ),
+    Shape(
+        "attention-window",
+        "attention",
+        "bf16",
+        (1, 32, 8, 32768, 128, 512 * 64),
+        ON_TENSOR_CORES,
+        "window",
+        simulated=(1, 4, 1, 5120, 128, 80 * 64),
+    ),
+    Shape(
+        "attention-longformer",
+        "attention",
+        "bf16",
+        (8, 12, 12, 4096, 64, 4096 * 513),
+        {"per_entry": 0.8},
+        "band",
+        simulated=(2, 12, 12, 4096, 64, 4096 * 513),
+    ),
+]
+SIMULATED_STEPS = [
+    (1, 1, 1, 4096, 64, 4096 * 4096 // 20),
+    (1, 8, 8, 21125, 32, 312500),
+    (1, 2, 2, 4096, 64, 640),
+    (1, 4, 1, 2048, 128, 32 * 16),
+    (1, 4, 4, 2048, 64, 2048 * 513),
+]
 SHAPES = [
     Shape("sampling", "top_k", "f32", (256, 128256, 50), _one_launch(1.15, 80)),
     Shape("one-user", "top_k", "f32", (1, 128256, 50), {"launches": 1, "blocks": 8}),
@@ -110,12 +91,15 @@ SHAPES = [
         (1024, 7168, 64, 4),
         {"launches": 1, "blocks": 132, "traffic": 1.15},
     ),
-    Shape(
-        "attention-random",
-        "attention",
-        "f32",
-        (16, 4096, 64, 4096 * 4096 // 20),
-        {"launches": 3, "traffic": 1.15, "per_entry": 20},
+    *ATTENTION,
+    *(
+        replace(
+            shape,
+            name=f"{shape.name}-step",
+            op="attention_step",
+            budget={"gradient": 4},
+            simulated=sizes,
+        )
+        for shape, sizes in zip(ATTENTION, SIMULATED_STEPS, strict=True)
     ),
-    Shape("attention-graph", "attention", "f32", (8, 169000, 32, 2500000), {"balance": 4}, "graph"),
 ]

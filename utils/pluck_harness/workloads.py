@@ -2,48 +2,91 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from .data import make_scores
-from .shapes import Shape
-from .types import DTYPES, Array
+from .signatures import BLOCK_PATTERNS, Shape
+from .types import DTYPES, Array, Type
+
+Rng = np.random.Generator
 
 
-def make_pattern(shape: Shape, rng: np.random.Generator) -> list[Array]:
-    """The offsets and columns of an attention shape."""
-    _, rows, _, entries = shape.sizes
-    offsets, columns = [], []
-    for _ in range(shape.inputs[3].sizes[1] or 1):
-        if shape.variant == "graph":
-            weights = rng.permutation(np.arange(1, rows + 1) ** -0.7)
-            degrees = rng.multinomial(entries, weights / weights.sum())
-            columns.append(rng.integers(0, rows, entries))
-        else:
-            chosen = np.sort(rng.choice(rows * rows, entries, replace=False))
-            degrees = np.bincount(chosen // rows, minlength=rows)
-            columns.append(chosen % rows)
-        offsets.append(np.concatenate([[0], degrees.cumsum()]))
-    return [np.array([offsets], np.int32), np.array([columns], np.int32)]
+def _positions(variant: str, rows: int, entries: int, rng: Rng) -> Array:
+    """`row * rows + column` for each entry of one pattern, in the order of the rows."""
+    if variant == "random":
+        return np.sort(rng.choice(rows * rows, entries, replace=False))
+    if variant == "graph":
+        weights = rng.permutation(np.arange(1, rows + 1) ** -0.7)
+        owners = np.arange(rows).repeat(rng.multinomial(entries, weights / weights.sum()))
+        return owners * rows + rng.integers(0, rows, entries)
+    i, j = np.indices((rows, rows), sparse=True)
+    if variant == "BigBird":
+        keep = (np.abs(i - j) <= 1) | (np.minimum(i, j) == 0) | (np.maximum(i, j) == rows - 1)
+        keep[i, np.argsort(rng.random(keep.shape) + keep)[:, :3]] = True
+    elif variant == "window":
+        keep = (j <= i) & (i - j < entries // rows)
+    else:
+        keep = np.abs(i - j) <= entries // rows // 2
+    return np.flatnonzero(keep)
 
 
-def make_indices(shape: Shape) -> list[Array]:
-    """The inputs that say where data goes: ids, counts or a pattern."""
-    rng = np.random.default_rng(0)
-    a, _, c, *rest = shape.sizes
-    if shape.op == "lookup":
-        return [rng.integers(0, a, c, np.int32)]
-    if shape.op == "re_routing":
-        return [rng.multinomial(a, rng.dirichlet(np.full(c * rest[0], 4.0))).reshape(c, rest[0])]
-    return make_pattern(shape, rng) if shape.op == "attention" else []
+def _pattern(shape: Shape, rng: Rng) -> list[Array]:
+    offsets, columns = (np.full(_sizes(kind), -1, np.int32) for kind in shape.signature.inputs[3:5])
+    rows = offsets.shape[2] - 1
+    for at in np.ndindex(offsets.shape[:2]):
+        positions = _positions(shape.variant, rows, columns.shape[2], rng)
+        offsets[at] = np.searchsorted(positions, np.arange(rows + 1) * rows)
+        columns[at][: len(positions)] = positions % rows
+    return [offsets, columns]
+
+
+def count_pairs(shape: Shape, inputs: list[Array]) -> int:
+    """The queries and keys that an attention shape's pattern pairs, over all heads."""
+    entries = np.broadcast_to(inputs[3][..., -1], inputs[0].shape[:2]).sum()
+    return int(entries) * (64 * 64 if shape.variant in BLOCK_PATTERNS else 1)
+
+
+def _sizes(kind: Type) -> tuple[int, ...]:
+    return tuple(size or 0 for size in kind.sizes)
+
+
+def _any_bits(kind: Type, rng: Rng) -> Array:
+    rows, width = _sizes(kind)
+    dtype = DTYPES[kind.element]
+    return rng.integers(0, 2**64, (rows, width * dtype.itemsize // 8), np.uint64).view(dtype)
+
+
+def _normal(kind: Type, rng: Rng) -> Array:
+    return rng.standard_normal(_sizes(kind), np.float32).astype(DTYPES[kind.element])
+
+
+def _lookup(shape: Shape, rng: Rng, table: Type, ids: Type) -> list[Array]:
+    return [_any_bits(table, rng), rng.integers(0, shape.sizes[0], _sizes(ids), np.int32)]
+
+
+def _re_routing(shape: Shape, rng: Rng, tokens: Type, counts: Type, *scales: Type) -> list[Array]:
+    shares = rng.dirichlet(np.full(np.prod(_sizes(counts)), 4.0))
+    runs = rng.multinomial(shape.sizes[0], shares).reshape(_sizes(counts))
+    return [_any_bits(tokens, rng), runs, *(_normal(kind, rng) for kind in scales)]
+
+
+def _attention(shape: Shape, rng: Rng, *kinds: Type) -> list[Array]:
+    floats = [_normal(kind, rng) for kind in kinds[:3] + kinds[5:]]
+    return [*floats[:3], *_pattern(shape, rng), *floats[3:]]
+
+
+MAKERS: dict[str, Callable[..., list[Array]]] = {
+    "lookup": _lookup,
+    "re_routing": _re_routing,
+    "attention": _attention,
+    "attention_step": _attention,
+}
 
 
 def make_inputs(shape: Shape, kind: str = "normal") -> list[Array]:
-    a, b, c, *_ = shape.sizes
+    """`kind` names top-k's scores."""
     if shape.op == "top_k":
-        return [make_scores(kind, (a, b), shape.element)]
-    rng = np.random.default_rng(1)
-    if shape.op == "attention":
-        return [*rng.standard_normal((3, 1, a, b, c), np.float32), *make_indices(shape)]
-    dtype = DTYPES[shape.element]
-    rows = rng.integers(0, 2**64, (a, b * dtype.itemsize // 8), np.uint64).view(dtype)
-    return [rows, *make_indices(shape), *([rng.random(a, np.float32)] if shape.variant else [])]
+        return [make_scores(kind, shape.sizes[:2], shape.element)]
+    return MAKERS[shape.op](shape, np.random.default_rng(0), *shape.signature.inputs)

@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/Pluck/IR/PublicOps.h"
 #include "Kernels/Emitters.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -12,7 +13,6 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "pluck/Conversion/Passes.h"
-#include "pluck/Dialect/Pluck/IR/PluckOps.h"
 
 namespace mlir::pluck {
 #define GEN_PASS_DEF_EMITKERNELSPASS
@@ -45,15 +45,11 @@ static LogicalResult checkRegions(DispatchOp dispatch) {
 static void emit(kernels::Host &host, Operation *op) {
   auto dispatch = dyn_cast<DispatchOp>(op);
   if (!dispatch)
-    kernels::emitCopy(host, op->getOperand(0), op->getOperand(1));
-  else if (dispatch.computes<EmbeddingLookupOp>())
-    kernels::emitEmbeddingLookup(host, dispatch);
-  else if (dispatch.computes<MoEReRoutingOp>())
-    kernels::emitMoEReRouting(host, dispatch);
-  else if (dispatch.computes<SparseAttentionOp>())
-    kernels::emitSparseAttention(host, dispatch);
-  else
-    kernels::emitTopK(host, dispatch);
+    return kernels::emitCopy(host, op->getOperand(0), op->getOperand(1));
+  forEachPublicOp([&]<typename OpTy>() {
+    if (dispatch.computes<OpTy>())
+      kernels::emit<OpTy>(host, dispatch);
+  });
 }
 
 namespace {
@@ -88,15 +84,10 @@ struct EmitKernels : pluck::impl::EmitKernelsPassBase<EmitKernels> {
     SymbolTable(module).insert(kernelModule);
     SymbolTable kernelSymbols(kernelModule);
     for (Operation *op : work) {
-      Block *block = op->getBlock();
-      Operation *before = op->getPrevNode();
       {
         kernels::Host host(op, kernelSymbols, *target, reportFaults);
         emit(host, op);
       }
-      kernels::sortPureOps(before ? std::next(before->getIterator())
-                                  : block->begin(),
-                           op->getIterator());
       op->erase();
     }
   }

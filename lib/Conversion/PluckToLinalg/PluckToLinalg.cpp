@@ -6,13 +6,13 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/PluckToLinalg/TensorBuilder.h"
+#include "Dialect/Pluck/IR/PublicOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "pluck/Conversion/Passes.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::pluck {
 #define GEN_PASS_DEF_CONVERTPLUCKTOLINALGPASS
@@ -23,18 +23,13 @@ using namespace mlir;
 using namespace mlir::pluck;
 
 static void lower(OperatorInterface op, bool reportFaults) {
-  Block *block = op->getBlock();
-  Operation *before = op->getPrevNode();
-  TensorBuilder builder(op, reportFaults);
-  llvm::TypeSwitch<Operation *>(op)
-      .Case<EmbeddingLookupOp, MoEReRoutingOp, SparseAttentionOp, TopKOp>(
-          [&](auto typed) {
-            op->replaceAllUsesWith(llvm::map_to_vector(
-                lowerToLinalg(builder, typed), std::mem_fn(&Tensor::get)));
-          });
-  kernels::sortPureOps(before ? std::next(before->getIterator())
-                              : block->begin(),
-                       op->getIterator());
+  forEachPublicOp([&]<typename OpTy>() {
+    if (auto typed = dyn_cast<OpTy>(*op)) {
+      TensorBuilder builder(op, reportFaults);
+      op->replaceAllUsesWith(llvm::map_to_vector(lowerToLinalg(builder, typed),
+                                                 std::mem_fn(&Tensor::get)));
+    }
+  });
   op->erase();
 }
 

@@ -14,13 +14,6 @@
 
 namespace mlir::pluck {
 
-TensorBuilder::TensorBuilder(OperatorInterface op, bool reportFaults)
-    : Builder(op.getLoc(), op), op(op) {
-  if (auto site = op->getAttrOfType<IntegerAttr>(kFaultSiteAttr);
-      site && reportFaults)
-    faultSite = site.getInt();
-}
-
 Int TensorBuilder::dim(Value tensor, int64_t dimension) {
   return size(createOrFold<tensor::DimOp>(tensor, dimension));
 }
@@ -53,7 +46,15 @@ Tensor TensorBuilder::empty(Type type, ArrayRef<Int> sizes) {
   return {*this, tensor::EmptyOp::create(*this, type, toIndices(dynamic))};
 }
 
+Tensor TensorBuilder::scratch(Type element, ArrayRef<Int> sizes) {
+  SmallVector<int64_t> shape = llvm::map_to_vector(sizes, [](const Int &size) {
+    return size.known().value_or(ShapedType::kDynamic);
+  });
+  return empty(RankedTensorType::get(shape, element), sizes);
+}
+
 Tensor TensorBuilder::emptyResult(unsigned number) {
+  auto op = cast<OperatorInterface>(replaced);
   SmallVector<OpFoldResult> sizes = reifyResultSizes(*this, op)[number];
   return {*this, tensor::EmptyOp::create(*this, op->getResult(number).getType(),
                                          decomposeMixedValues(sizes).second)};
@@ -70,6 +71,11 @@ Value TensorBuilder::read(Value tensor, ArrayRef<Int> indices) {
 
 Int TensorBuilder::readIndex(Value tensor, ArrayRef<Int> indices) {
   return Int(*this, read(tensor, indices)).to(64);
+}
+
+Float TensorBuilder::readFloat(Value tensor, ArrayRef<Int> indices) {
+  Float element(*this, read(tensor, indices));
+  return element.to(getSumType(element.type()));
 }
 
 /// Arith has no ops for signed and unsigned integers, but LLVM erases the
@@ -102,6 +108,11 @@ void TensorBuilder::write(Var<Tensor> &tensor, ArrayRef<Int> indices,
 void TensorBuilder::writeIndex(Var<Tensor> &tensor, ArrayRef<Int> indices,
                                const Int &value) {
   write(tensor, indices, value.to(getElementTypeOrSelf(tensor.type())).get());
+}
+
+void TensorBuilder::accumulate(Var<Tensor> &tensor, ArrayRef<Int> indices,
+                               const Float &term) {
+  write(tensor, indices, (readFloat(tensor.get(), indices) + term).get());
 }
 
 Tensor TensorBuilder::generate(const Tensor &destination,
@@ -142,7 +153,10 @@ SmallVector<Tensor> TensorBuilder::forEachRow(
   SmallVector<OpFoldResult> bounds =
       tensor::getMixedSizes(*this, getLoc(), outputs[0].get());
   // A slice of an empty tensor would not verify.
-  if (llvm::any_of(bounds, isZeroInteger))
+  auto isEmpty = [](const Tensor &tensor) {
+    return llvm::is_contained(cast<ShapedType>(tensor.type()).getShape(), 0);
+  };
+  if (llvm::any_of(bounds, isZeroInteger) || llvm::any_of(outputs, isEmpty))
     return llvm::to_vector(outputs);
   if (bounds.size() == 1) {
     rows.insert(rows.end(), outputs.begin(), outputs.end());
@@ -201,7 +215,7 @@ void TensorBuilder::reportFault(const Pred &broken, int kind,
   when(broken, [&] {
     func::CallOp::create(
         *this, kReportFaultFunction, TypeRange(),
-        ValueRange{i64(faultSite + kind).get(), position.get(), value.get()});
+        ValueRange{i64(getFaultSite(kind)).get(), position.get(), value.get()});
   });
 }
 

@@ -8,7 +8,7 @@
 #ifndef PLUCK_LIB_CONVERSION_PLUCKTOLINALG_TENSORBUILDER_H
 #define PLUCK_LIB_CONVERSION_PLUCKTOLINALG_TENSORBUILDER_H
 
-#include "Kernels/Builder/Builder.h"
+#include "Kernels/Builder/Replacement.h"
 #include "pluck/Dialect/Pluck/IR/PluckOps.h"
 
 namespace mlir::pluck {
@@ -23,10 +23,11 @@ using Tensor = kernels::UInt;
 
 inline constexpr StringLiteral kReportFaultFunction = "pluck_report_fault";
 
-/// Builds the replacement of one op. Sizes and indices are i64.
-class TensorBuilder : public kernels::Builder {
+/// Builds the replacement of one public op. Sizes and indices are i64. Faults
+/// are checked in loops of their own, where `reportsFaults` says so.
+class TensorBuilder : public kernels::ReplacementBuilder {
 public:
-  TensorBuilder(OperatorInterface op, bool reportFaults);
+  using ReplacementBuilder::ReplacementBuilder;
 
   Int dim(Value tensor, int64_t dimension);
   SmallVector<Int> dims(Value tensor);
@@ -34,6 +35,8 @@ public:
 
   /// An uninitialized tensor. Sizes that `type` has as static are ignored.
   Tensor empty(Type type, ArrayRef<Int> sizes);
+  /// One whose sizes are static where they are known.
+  Tensor scratch(Type element, ArrayRef<Int> sizes);
   /// One of the type and the sizes of the op's result.
   Tensor emptyResult(unsigned number);
   Tensor fill(const Tensor &tensor, Value element);
@@ -41,12 +44,17 @@ public:
   Value read(Value tensor, ArrayRef<Int> indices);
   /// An element of an index tensor, widened.
   Int readIndex(Value tensor, ArrayRef<Int> indices);
+  /// An element of a float tensor, in the type that its sums are kept in.
+  Float readFloat(Value tensor, ArrayRef<Int> indices);
   /// An element as a signless integer. A float is moved this way, because x86
   /// may rewrite the bits of a NaN.
   UInt readBits(Value tensor, ArrayRef<Int> indices);
   Value fromBits(const UInt &bits, Type element);
   void write(Var<Tensor> &tensor, ArrayRef<Int> indices, Value element);
   void writeIndex(Var<Tensor> &tensor, ArrayRef<Int> indices, const Int &value);
+  /// Adds `term` to an element.
+  void accumulate(Var<Tensor> &tensor, ArrayRef<Int> indices,
+                  const Float &term);
 
   /// A `linalg.generic` that gives each element of `destination`, from its
   /// indices and its old value.
@@ -69,22 +77,18 @@ public:
   void forEachIndex(ArrayRef<Int> sizes,
                     function_ref<void(ArrayRef<Int>, const Int &)> body);
 
-  /// Whether the op's data is to be checked, in loops of its own.
-  bool reportsFaults() const { return faultSite != 0; }
   void reportFault(const Pred &broken, int kind, const Int &position,
                    const Int &value);
 
 private:
   SmallVector<Value> toIndices(ArrayRef<Int> indices);
-
-  OperatorInterface op;
-  int64_t faultSite = 0;
 };
 
 /// Each gives the op's results.
 SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, EmbeddingLookupOp op);
 SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, MoEReRoutingOp op);
 SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, SparseAttentionOp op);
+SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, SparseAttentionGradOp op);
 SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, TopKOp op);
 
 } // namespace mlir::pluck

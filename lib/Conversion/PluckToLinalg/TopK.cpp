@@ -105,7 +105,7 @@ static void checkWindows(TensorBuilder &b, TopKOp op, const Int &size) {
 static Pred isGreater(const UInt &x, const UInt &y, Type element) {
   if (isa<IntegerType>(element))
     return Int(x) > Int(y);
-  Type wide = SparseAttentionOp::getSumType(element);
+  Type wide = getSumType(element);
   Float first = floatFromBits(x, element).to(wide);
   Float second = floatFromBits(y, element).to(wide);
   return (!(first <= second)) &

@@ -1,316 +1,318 @@
-//===- Rows.cpp - Attention over scattered CSR rows -----------------------===//
+//===- Rows.cpp - The general attention kernel ----------------------------===//
 //
 // Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 //
-// A warp takes one row of one head, and splits into groups of lanes. A group
-// takes an entry of the row: its lanes lie across the head, read the key and
-// the value in units of up to 16 bytes, and sum the score by shuffles. Each
-// group has several entries in flight and its own online softmax, and the
-// groups merge at the end. Columns are read, checked and masked 32 at a time,
-// one in each lane.
+// A *group* of lanes lies across a head, and takes one entry at a time, with
+// several in flight. A *team* of groups takes one own row, and its groups merge
+// at the end. Where rows are long on average the team is a whole warp, and
+// where they are short it is one group. Heads that share a pattern take
+// neighbouring teams, which then run in step, and share their loads if they
+// share a key head.
 //
-// No shared memory, and nothing of size nnz is written.
+// A very long row is split. The pattern's entries are cut into *windows* of
+// equal length. A first launch sums each window that lies inside one row, and
+// writes its state. In the second, a row merges its windows in order, and adds
+// the entries around them. With `block(n)`, each entry counts as n.
+//
+// No shared memory.
 //
 //===----------------------------------------------------------------------===//
 
-#include "Kernels/Collectives/OnlineSoftmax.h"
-#include "Kernels/Emitters.h"
-#include "mlir/Dialect/Math/IR/Math.h"
-#include "pluck/Dialect/Pluck/IR/AttentionOps.h"
-
-#include <numbers>
+#include "Kernels/Attention/Rows.h"
 
 namespace mlir::pluck::kernels {
 
 static constexpr int kThreads = 128;
+static constexpr int kWarps = kThreads / kWarpSize;
+/// Warps take rows in turn, which evens out their blocks.
+static constexpr int64_t kMaxBlocks = 32 * kMultiprocessors;
+static constexpr int kMinWindowEntries = 128;
+/// Below this mean length, a row gets a single group.
+static constexpr int kShortRowEntries = 32;
 
-namespace {
-struct RowsConfig {
-  /// For heads of up to `capacity` elements, read `unitElements` at a time.
-  RowsConfig(int capacity, int unitElements, Type sumType)
-      : unitElements(unitElements) {
-    int perLane = std::max(unitElements, sumType.isF64() ? 4 : 8);
-    lanes = std::min<int>(kWarpSize, static_cast<int>(llvm::PowerOf2Ceil(
-                                         llvm::divideCeil(capacity, perLane))));
-    units = static_cast<int>(llvm::divideCeil(capacity, lanes * unitElements));
-    inFlight = std::min(lanes, units * unitElements <= perLane ? 2 : 1);
+/// The elements in each lane, for heads that need no more than a warp.
+static int getNarrowElements(const Sweep &sweep) {
+  return sweep.op.getElementType().isF64() ? 4 : 8;
+}
+
+/// The largest power of two that divides `x`, or `limit` if that is less.
+static Int limitFactorOfTwo(const Int &x, const Int &limit) {
+  return (x | limit) & (0 - (x | limit));
+}
+
+RowsLauncher::RowsLauncher(Host &host, const Sweep &sweep)
+    : host(host), sweep(sweep) {
+  int narrow = getNarrowElements(sweep);
+  Int width = max(sweep.widths[0], sweep.widths[1]);
+  lanes = clamp(ceilPowerOfTwo(ceilDiv(width, narrow)), 2, kWarpSize);
+  laneElements = roundUp(ceilDiv(width, kWarpSize), narrow);
+  if (!width.known())
+    laneElements = select(laneElements == narrow, laneElements,
+                          SparseAttentionOp::kMaxHeadSize / kWarpSize);
+
+  Int entries = sweep.entries * sweep.op.block;
+  Int meanEntries = entries / max(sweep.getPatternRows(), 1);
+  Int groups = kWarpSize / lanes;
+  Int teams = select(meanEntries < kShortRowEntries, groups,
+                     limitFactorOfTwo(sweep.getHeadsWithSameEntries(), groups));
+  teamLanes = kWarpSize / teams;
+  bundle = limitFactorOfTwo(
+      select(sweep.patternHeads == 1, sweep.headsPerBatch, 1), teams);
+
+  // Windows are several times a usual row, unless rows are too few for the
+  // chip.
+  Int allRows = min(sweep.getHeads() * sweep.rows, 1 << 20);
+  Int evenShare =
+      min(meanEntries, 1 << 30) * allRows / (teams * 64 * kMultiprocessors);
+  windowEntries = ceilPowerOfTwo(
+      clamp(min(4 * meanEntries, evenShare), kMinWindowEntries, 1 << 30));
+  windows = entries / windowEntries;
+  states = host.scratch(
+      getSumType(sweep.op.getElementType()),
+      max(sweep.getHeads() * windows * min(sweep.rows, sweep.op.block) * lanes *
+              RowSums::getStateSize(sweep, laneElements),
+          1));
+}
+
+/// One team's work on one window or one row.
+class RowsKernel {
+public:
+  RowsKernel(Kernel &k, const RowsLauncher &launcher, const RowLayout &layout,
+             const Int &head)
+      : k(k), launcher(launcher), sweep(launcher.sweep), lanes(k, layout),
+        reader(k, sweep, head, k.getI64Type()), head(head),
+        block(sweep.op.block), teamLanes(k.arg32(launcher.teamLanes)),
+        inTeam(k.lane() & (teamLanes - 1)),
+        windowEntries(k.arg(launcher.windowEntries)),
+        rowsInBlock(k.arg(min(sweep.rows, block))),
+        inFlight(layout.laneElements > getNarrowElements(sweep) ? 1 : 2) {}
+
+  /// `number` is a row of the head, or one of its windows times `rowsInBlock`
+  /// plus a row of the block.
+  void emit(const Int &number, const Pred &exists, const Pred &takesWindow,
+            const TilePlan *plan);
+
+private:
+  /// The windows that are wholly inside `range`.
+  EntryRange getWindows(const EntryRange &range) const {
+    UInt shift = k.arg(bitLength(UInt(launcher.windowEntries - 1)));
+    return {Int(UInt(range.begin + windowEntries - 1) >> shift),
+            Int(UInt(range.end) >> shift)};
   }
+  Buffer locateState(const Int &number, int64_t size) const;
+  EntryRange mergeWindows(RowSums &sums, const Int &row,
+                          const EntryRange &range);
+  void addEntries(RowSums &sums, const Int &row, const EntryRange &range,
+                  const EntryRange &hole);
+  void mergeGroups(RowSums &sums);
 
-  int unitElements;
-  /// The lanes of a group.
-  int lanes;
-  /// The units of a head in each lane.
-  int units;
+  Kernel &k;
+  const RowsLauncher &launcher;
+  const Sweep &sweep;
+  RowLanes lanes;
+  HeadReader reader;
+  Int head;
+  int block;
+  UInt teamLanes, inTeam;
+  Int windowEntries, rowsInBlock;
   /// The entries that a group works on at once.
   int inFlight;
 };
 
-class RowsKernel {
-public:
-  RowsKernel(Host &host, Kernel &k, DispatchOp dispatch,
-             const RowsConfig &config)
-      : host(host), k(k), op(dispatch.getAs<SparseAttentionOp>()),
-        outputs(dispatch.getOutputs()), config(config),
-        element(getElementTypeOrSelf(op.getQ())),
-        sumType(SparseAttentionOp::getSumType(element)),
-        keys(size(op.getK(), 2)), keyWidth(size(op.getK(), 3)),
-        valueWidth(size(op.getV(), 3)) {}
+/// This lane's first number in a window's state. Its others follow a group
+/// apart.
+Buffer RowsKernel::locateState(const Int &number, int64_t size) const {
+  Int slot = head * k.arg(launcher.windows) * rowsInBlock + number;
+  return k.output(launcher.states) + slot * size * k.arg(launcher.lanes) +
+         lanes.getLaneInGroup();
+}
 
-  void emit(const Int &row);
+/// Takes in the row's windows, and gives the entries that they cover.
+EntryRange RowsKernel::mergeWindows(RowSums &sums, const Int &row,
+                                    const EntryRange &range) {
+  EntryRange windows = getWindows(range);
+  Var<Int> begin = range.end, end = range.end;
+  k.when(windows.begin < windows.end, [&] {
+    EntryRange covered = {windows.begin * windowEntries,
+                          windows.end * windowEntries};
+    k.when(reader.isSoleOwner(row / block, 1,
+                              {covered.begin / block, covered.end / block}),
+           [&] {
+             begin = covered.begin;
+             end = covered.end;
+             k.loop<Int>(
+                 windows.begin + (inTeam / lanes.getCount()).to<Int>(64),
+                 windows.end, k.arg(launcher.teamLanes / launcher.lanes),
+                 [&](const Int &window) {
+                   SmallVector<Float> state = sums.getState();
+                   Buffer stored =
+                       locateState(window * rowsInBlock + row % block,
+                                   static_cast<int64_t>(state.size()));
+                   for (auto [i, number] : llvm::enumerate(state))
+                     number = floatFromBits(stored[lanes.getCount() * i],
+                                            number.type());
+                   sums.merge(state);
+                 });
+           });
+  });
+  return {begin, end};
+}
 
-private:
-  Int size(Value memref, int dimension) {
-    return k.arg(host.dim(memref, dimension));
-  }
-  Int getPattern(const Int &head);
-  std::pair<Int, Int> readRange(const Int &pattern);
-  Pred keeps(Value mask, const Int &at);
-  UInt readColumn(const Int &at, const Pred &exists);
-  void forEachUnit(const Int &width,
-                   function_ref<void(int, int, const Pred &)> body);
-  Buffer getLaneStart(const Buffer &head);
-  SmallVector<UInt> loadHead(const Buffer &head, const Int &width,
-                             const Pred &wanted);
-  SmallVector<Float> widen(ArrayRef<UInt> units);
-  Float getScale();
-  void attend(OnlineSoftmax &softmax, const UInt &columns, const UInt &first);
-  void writeResults(const OnlineSoftmax &softmax, const Int &row);
+/// Adds the entries of `range` that are not in `hole`. Each lane of the team
+/// reads, checks and masks one column, and the groups then take them in turn.
+void RowsKernel::addEntries(RowSums &sums, const Int &row,
+                            const EntryRange &range, const EntryRange &hole) {
+  bool fits32 = launcher.host.getCountType(sweep.merged * sweep.positions)
+                    .isInteger(32) ||
+                (block == 1 && k.input(sweep.columns).getElementBytes() == 4);
+  UInt groups = k.arg32(launcher.teamLanes / launcher.lanes);
+  UInt myFirstLane = (k.lane() - inTeam) + inTeam / lanes.getCount();
+  Int count = range.end - range.begin - (hole.end - hole.begin);
+  Var<Int> longest = count;
+  k.when(teamLanes < kWarpSize,
+         [&] { longest = Int(warpReduceMax(UInt(count))); });
 
-  Host &host;
-  Kernel &k;
-  SparseAttentionOp::Adaptor op;
-  ValueRange outputs;
-  RowsConfig config;
-  Type element, sumType;
-  Int keys, keyWidth, valueWidth;
+  k.loop<Int>(0, k.arg(sweep.repeats), 1, [&](const Int &repeat) {
+    Int firstRow = reader.getFirstOtherRow(repeat);
+    k.loop<Int>(0, longest, teamLanes.to<Int>(64), [&](const Int &first) {
+      Int entry = range.begin + first + inTeam.to<Int>(64);
+      entry += select(entry >= hole.begin, hole.end - hole.begin, 0);
+      Int stored(UInt(entry) / block);
+      OtherRow other = reader.decode(
+          reader.checkColumn(reader.loadColumn(stored, entry < range.end),
+                             stored),
+          entry & (block - 1));
+      Pred isKept = reader.keepsOther(other.position, reader.meets(row, other));
+      UInt mine(select(isKept, other.row, -1).to(fits32 ? 32 : 64));
 
-  Int batch, position;
-  /// The keys and values of the row's key head, at this lane's first unit.
-  Buffer keyHead, valueHead;
-  /// This lane's part of the query, times the scale and log2(e).
-  SmallVector<Float> query;
-};
-} // namespace
+      k.loop<UInt>(0, min(longest - first, teamLanes.to<Int>(64)).to<UInt>(32),
+                   groups * inFlight, [&](const UInt &next) {
+                     SmallVector<RowSums::Entry> entries;
+                     for (int i = 0; i < inFlight; ++i) {
+                       UInt taken =
+                           shuffle(mine, myFirstLane + next + groups * i);
+                       entries.push_back({taken.to<Int>(64), Int(taken) >= 0});
+                     }
+                     sums.add(firstRow, entries);
+                   });
+    });
+  });
+}
 
-/// The pattern's number among those in `offsets` and `columns`.
-Int RowsKernel::getPattern(const Int &head) {
-  auto part = [&](int dimension, const Int &index) {
-    return select(size(op.getOffsets(), dimension) == 1, 0, index);
+void RowsKernel::mergeGroups(RowSums &sums) {
+  Var<UInt> mask = lanes.getCount();
+  k.when(mask < teamLanes, [&] {
+    k.repeat([&] {
+      SmallVector<Float> state = sums.getState();
+      for (Float &number : state)
+        number = shuffleXor(number, mask);
+      sums.merge(state);
+      mask *= 2;
+      return mask < teamLanes;
+    });
+  });
+}
+
+void RowsKernel::emit(const Int &number, const Pred &exists,
+                      const Pred &takesWindow, const TilePlan *plan) {
+  Var<Int> row = number;
+  Int window = number / rowsInBlock * windowEntries;
+  k.when(takesWindow, [&] {
+    row = reader.findGroup(window / block, 1) * block + number % rowsInBlock;
+  });
+  Var<Pred> isMine = exists & (row < k.arg(sweep.rows));
+  if (plan)
+    k.when(isMine, [&] {
+      isMine = !plan->hasTiles(k, HeadReader::getPattern(k, sweep, head), row);
+    });
+
+  Var<Int> begin = k.i64(0), end = begin;
+  k.when(reader.keepsOwn(row, isMine), [&] {
+    EntryRange range = reader.getRange(row / block);
+    begin = range.begin * block;
+    end = range.end * block;
+  });
+  k.when(takesWindow, [&] {
+    isMine = (begin <= window) & (window + windowEntries <= end);
+    begin = window;
+    end = select(isMine, window + windowEntries, window);
+  });
+
+  k.when(anyLane(isMine), [&] {
+    std::unique_ptr<RowSums> sums =
+        RowSums::create(k, sweep, lanes, reader.getOwnRow(row), begin < end);
+    EntryRange hole =
+        mergeWindows(*sums, row, {select(takesWindow, end, begin), end});
+    addEntries(*sums, row, {begin, end}, hole);
+    mergeGroups(*sums);
+    k.when(isMine & (inTeam < lanes.getCount()), [&] {
+      k.when(
+          takesWindow,
+          [&] {
+            SmallVector<Float> state = sums->getState();
+            Buffer stored =
+                locateState(number, static_cast<int64_t>(state.size()));
+            for (auto [i, x] : llvm::enumerate(state))
+              stored.store(lanes.getCount() * i, bitsOf(x));
+          },
+          [&] { sums->writeResults(); });
+    });
+  });
+}
+
+void RowsLauncher::launch(const RowLayout &layout, const TilePlan *plan) const {
+  Int heads = sweep.getHeads();
+  Int teams = kWarpSize / teamLanes;
+  std::string name = std::string(sweep.isGradient() ? "attention_grad_rows"
+                                                    : "attention_rows") +
+                     (layout.unitElements > 1 ? "" : "_unaligned");
+  // One kernel serves both launches, which halves the code.
+  host.loop<Int>((windows == 0).to<Int>(64), 2, 1, [&](const Int &phase) {
+    Int perHead = select(phase == 0, windows * min(sweep.rows, sweep.op.block),
+                         sweep.rows);
+    // Most windows are idle, so a block needs more of them to come out even.
+    Int blocks = min(ceilDiv(heads * perHead, teams * kWarps),
+                     select(phase == 0, host.i64(kMaxBlocks / 4), kMaxBlocks));
+    Launch shape = {blocks, kThreads};
+    // Left to itself, ptxas spills in order to fit more warps.
+    shape.residentThreads = layout.laneElements > getNarrowElements(sweep)
+                                ? kThreads
+                            : sweep.isGradient() ? 512
+                                                 : 768;
+    host.launch(name, shape, [&](Kernel &k) {
+      Int count = k.arg(heads * perHead);
+      k.loop<Int>(Int(k.globalWarp()) * k.arg(teams),
+                  plan ? select(plan->leavesRows(k), count, 0) : count,
+                  k.arg(blocks * kWarps * teams), [&](const Int &first) {
+                    Int wanted =
+                        first + (k.lane() / k.arg32(teamLanes)).to<Int>(64);
+                    UInt item(min(wanted, count - 1)), side(k.arg(bundle)),
+                        numbers(k.arg(perHead));
+                    RowsKernel(k, *this, layout,
+                               Int(item / side / numbers * side + item % side))
+                        .emit(Int(item / side % numbers), wanted < count,
+                              k.arg(phase) == 0, plan);
+                  });
+    });
+  });
+}
+
+void RowsLauncher::chooseLayout(
+    int unitElements, function_ref<void(const RowLayout &)> body) const {
+  auto choose = [&](int64_t elements) {
+    body({sweep.op.getElementType(), unitElements, static_cast<int>(elements),
+          lanes});
   };
-  return part(0, batch) * size(op.getOffsets(), 1) + part(1, head);
-}
-
-/// The row's entries, as positions in all of `columns`.
-std::pair<Int, Int> RowsKernel::readRange(const Int &pattern) {
-  Int entries = size(op.getColumns(), 2);
-  Int at = pattern * size(op.getOffsets(), 2) + position;
-  Int begin = k.input(op.getOffsets()).loadIndex(at);
-  Int end = k.input(op.getOffsets()).loadIndex(at + 1);
-  Pred badBegin = UInt(begin) > UInt(entries);
-  k.reportFault(badBegin | (end < begin) | (end > entries),
-                SparseAttentionOp::BadOffset, select(badBegin, at, at + 1),
-                select(badBegin, begin, end));
-  return {pattern * entries + clamp(begin, 0, entries),
-          pattern * entries + clamp(end, 0, entries)};
-}
-
-Pred RowsKernel::keeps(Value mask, const Int &at) {
-  UInt flag = k.input(mask)[at];
-  if (auto type = dyn_cast<FloatType>(getElementTypeOrSelf(mask)))
-    return isNonzeroFloat(flag, type);
-  return flag != 0;
-}
-
-/// The key of an entry, or -1 if it is to be skipped.
-UInt RowsKernel::readColumn(const Int &at, const Pred &exists) {
-  Buffer columns = k.input(op.getColumns());
-  Var<UInt> result = k.constant<UInt>(columns.getElementType(), -1);
-  k.when(exists, [&] {
-    Int column = columns.loadIndex(at);
-    Var<Pred> kept = UInt(column) < UInt(keys);
-    k.reportFault((column != -1) & !kept, SparseAttentionOp::BadColumn, at,
-                  column);
-    if (op.getCausal())
-      kept &= column <= position + keys - size(op.getQ(), 2);
-    if (Value mask = op.getKeyPaddingMask())
-      k.when(kept, [&] { kept = keeps(mask, batch * keys + column); });
-    if (Value mask = op.getAttnMask())
-      k.when(kept, [&] { kept = keeps(mask, position * keys + column); });
-    result = select(kept, column.to<UInt>(result.type()), result);
-  });
-  return result;
-}
-
-/// Calls `body` with each of this lane's units: its number, its distance from
-/// the first one, and whether a head of `width` elements has it.
-void RowsKernel::forEachUnit(const Int &width,
-                             function_ref<void(int, int, const Pred &)> body) {
-  UInt units = width.to<UInt>(32) / config.unitElements;
-  for (int i = 0; i < config.units; ++i) {
-    int first = i * config.lanes;
-    body(i, first,
-         (units >= first + config.lanes) |
-             (k.lane() % config.lanes + first < units));
-  }
-}
-
-Buffer RowsKernel::getLaneStart(const Buffer &head) {
-  return head + k.lane() % config.lanes * config.unitElements;
-}
-
-SmallVector<UInt> RowsKernel::loadHead(const Buffer &head, const Int &width,
-                                       const Pred &wanted) {
-  Buffer units = head.asUnits(config.unitElements * head.getElementBytes());
-  Registers<UInt> data(config.units,
-                       k.constant<UInt>(units.getElementType(), 0));
-  k.when(wanted, [&] {
-    forEachUnit(width, [&](int i, int distance, const Pred &exists) {
-      data[i] = (units + distance).loadIf(exists);
-    });
-  });
-  return {data.begin(), data.end()};
-}
-
-SmallVector<Float> RowsKernel::widen(ArrayRef<UInt> units) {
-  SmallVector<Float> numbers;
-  for (const UInt &unit : units)
-    for (const UInt &bits : unpack(unit, element.getIntOrFloatBitWidth()))
-      numbers.push_back(floatFromBits(bits, element).to(sumType));
-  return numbers;
-}
-
-Float RowsKernel::getScale() {
-  if (FloatAttr scale = op.getScaleAttr())
-    return k.real(sumType, scale.getValueAsDouble() * std::numbers::log2e);
-  Value width = keyWidth.to(32).to<Float>(sumType).get();
-  return k.real(sumType, std::numbers::log2e) /
-         Float(k, k.createOrFold<math::SqrtOp>(width));
-}
-
-/// Takes in the next entries of each group: those that the lanes from `first`
-/// on have in `columns`.
-void RowsKernel::attend(OnlineSoftmax &softmax, const UInt &columns,
-                        const UInt &first) {
-  SmallVector<Pred> kept;
-  SmallVector<SmallVector<UInt>> keyRows, valueRows;
-  for (int i = 0; i < config.inFlight; ++i) {
-    UInt column = shuffle(columns, first + k.lane() / config.lanes +
-                                       i * (kWarpSize / config.lanes));
-    kept.push_back(Int(column) >= 0);
-    Int key = column.to<Int>(64);
-    keyRows.push_back(
-        loadHead(keyHead + key * keyWidth, keyWidth, kept.back()));
-    valueRows.push_back(
-        loadHead(valueHead + key * valueWidth, valueWidth, kept.back()));
-  }
-  SmallVector<Float> scores;
-  for (auto [keyRow, isKept] : llvm::zip(keyRows, kept)) {
-    Float dot = k.real(sumType, -0.0);
-    for (auto [a, b] : llvm::zip_equal(query, widen(keyRow)))
-      dot = fma(a, b, dot);
-    dot = warpReduce(dot, 1, config.lanes, std::plus<Float>());
-    scores.push_back(select(isKept, dot, k.real(sumType, -INFINITY)));
-  }
-  for (auto [weight, valueRow] :
-       llvm::zip(softmax.addScores(scores), valueRows))
-    softmax.addRow(weight, widen(valueRow));
-}
-
-void RowsKernel::writeResults(const OnlineSoftmax &softmax, const Int &row) {
-  Buffer out = getLaneStart(k.output(outputs[0]) + row * valueWidth);
-  SmallVector<UInt> result =
-      llvm::map_to_vector(softmax.getResult(), [&](const Float &x) {
-        return bitsOf(x.to(element));
-      });
-  forEachUnit(valueWidth, [&](int i, int distance, const Pred &exists) {
-    k.when(exists & (k.lane() < config.lanes), [&] {
-      out.asUnits(config.unitElements * out.getElementBytes())
-          .store(distance,
-                 pack(ArrayRef(result).slice(size_t(i) * config.unitElements,
-                                             config.unitElements)));
-    });
-  });
-  if (outputs.size() > 1)
-    k.when(k.lane() == 0, [&] {
-      k.output(outputs[1]).store(row, bitsOf(softmax.getLogSum()));
-    });
-}
-
-void RowsKernel::emit(const Int &row) {
-  UInt positions(size(op.getQ(), 2)), heads(size(op.getQ(), 1));
-  UInt flatHead = UInt(row) / positions;
-  position = Int(UInt(row) % positions);
-  batch = Int(flatHead / heads);
-  Int sharing = host.dim(op.getQ(), 1) / host.dim(op.getK(), 1);
-  Int firstKey = Int(flatHead / UInt(k.arg(sharing))) * keys;
-  keyHead = getLaneStart(k.input(op.getK()) + firstKey * keyWidth);
-  valueHead = getLaneStart(k.input(op.getV()) + firstKey * valueWidth);
-
-  query = widen(loadHead(getLaneStart(k.input(op.getQ()) + row * keyWidth),
-                         keyWidth, k.boolean(true)));
-  Float scale = getScale();
-  for (Float &x : query)
-    x *= scale;
-
-  std::pair<Int, Int> range = readRange(getPattern(Int(flatHead % heads)));
-  OnlineSoftmax softmax(k, sumType, config.units * config.unitElements);
-  k.loop<Int>(range.first, range.second, kWarpSize, [&](const Int &first) {
-    UInt count = min(range.second - first, kWarpSize).to<UInt>(32);
-    UInt columns = readColumn(first + k.lane().to<Int>(64), k.lane() < count);
-    k.loop<UInt>(0, count, kWarpSize / config.lanes * config.inFlight,
-                 [&](const UInt &next) { attend(softmax, columns, next); });
-  });
-  softmax.mergeGroups(config.lanes);
-  writeResults(softmax, row);
-}
-
-/// Launches the kernel of the first capacity that holds `width`.
-static void launchRows(Host &host, DispatchOp dispatch, int unitElements,
-                       const Int &width, ArrayRef<int> capacities) {
-  auto launch = [&] {
-    Value q = dispatch.getInputs().front();
-    RowsConfig config(
-        static_cast<int>(width.known().value_or(capacities.front())),
-        unitElements, SparseAttentionOp::getSumType(getElementTypeOrSelf(q)));
-    Int rows = host.product(q, 0, 3);
-    host.launch(
-        unitElements > 1 ? "attention_rows" : "attention_rows_unaligned",
-        {ceilDiv(rows, kThreads / kWarpSize), kThreads}, [&](Kernel &k) {
-          Int row(k.globalWarp());
-          k.when(row < k.arg(rows),
-                 [&] { RowsKernel(host, k, dispatch, config).emit(row); });
-        });
-  };
-  if (width.known() || capacities.size() == 1)
-    return launch();
-  host.when(width <= capacities.front(), launch, [&] {
-    launchRows(host, dispatch, unitElements, width, capacities.drop_front());
-  });
-}
-
-void emitSparseAttention(Host &host, DispatchOp dispatch) {
-  auto op = dispatch.getAs<SparseAttentionOp>();
-  int unitElements =
-      128 /
-      static_cast<int>(getElementTypeOrSelf(op.getQ()).getIntOrFloatBitWidth());
-  Int keyWidth = host.dim(op.getK(), 3);
-  Int valueWidth = host.dim(op.getV(), 3);
-  Pred aligned = ((keyWidth | valueWidth) & (unitElements - 1)) == 0;
-  for (Value memref :
-       {op.getQ(), op.getK(), op.getV(), dispatch.getOutputs()[0]})
-    aligned &= host.isAligned(memref, 16);
-  Int width = max(keyWidth, valueWidth);
-  constexpr int kLargest = SparseAttentionOp::kMaxHeadSize;
+  int narrow = getNarrowElements(sweep);
   host.when(
-      aligned,
+      laneElements == narrow, [&] { choose(narrow); },
       [&] {
-        launchRows(host, dispatch, unitElements, width,
-                   {32, 64, 128, 256, kLargest});
-      },
-      [&] { launchRows(host, dispatch, 1, width, {32, 256, kLargest}); });
+        choose(laneElements.known().value_or(SparseAttentionOp::kMaxHeadSize /
+                                             kWarpSize));
+      });
 }
 
 } // namespace mlir::pluck::kernels

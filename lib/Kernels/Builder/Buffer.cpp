@@ -103,6 +103,12 @@ UInt Buffer::load() const {
           LLVM::LoadOp::create(*builder, element, pointer, getElementBytes())};
 }
 
+UInt Buffer::loadVolatile() const {
+  UInt value = load();
+  value.get().getDefiningOp<LLVM::LoadOp>().setVolatile_(true);
+  return value;
+}
+
 void Buffer::store(const UInt &value) const {
   Value stored = value.materialize(*builder, element);
   if (getBits(stored.getType()) != getBits(element))
@@ -127,6 +133,13 @@ StringRef Buffer::getScope() const {
 UInt Buffer::atomicAdd(const UInt &value) const {
   return {*builder, LLVM::AtomicRMWOp::create(
                         *builder, LLVM::AtomicBinOp::add, pointer,
+                        value.materialize(*builder, element),
+                        LLVM::AtomicOrdering::monotonic, getScope())};
+}
+
+UInt Buffer::atomicOr(const UInt &value) const {
+  return {*builder, LLVM::AtomicRMWOp::create(
+                        *builder, LLVM::AtomicBinOp::_or, pointer,
                         value.materialize(*builder, element),
                         LLVM::AtomicOrdering::monotonic, getScope())};
 }

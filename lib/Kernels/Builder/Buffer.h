@@ -51,6 +51,8 @@ public:
   Buffer operator+(const UInt &count) const;
 
   UInt load() const;
+  /// A load that is never moved out of its loop.
+  UInt loadVolatile() const;
   void store(const UInt &value) const;
   template <typename Index>
   UInt operator[](const Index &index) const {
@@ -70,6 +72,7 @@ public:
 
   /// These give the old value, and order no other access.
   UInt atomicAdd(const UInt &value) const;
+  UInt atomicOr(const UInt &value) const;
   UInt atomicCompareAndSwap(const UInt &expected, const UInt &value) const;
 
 private:

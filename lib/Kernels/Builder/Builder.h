@@ -180,8 +180,9 @@ Int roughSqrt(const Int &x);
 UInt countOnes(const UInt &x);
 UInt bitsOf(const Float &x);
 Float floatFromBits(const UInt &bits, Type type);
-/// Whether the float of `type` that has these bits differs from zero.
-Pred isNonzeroFloat(const UInt &bits, FloatType type);
+/// Whether the integer or float of `type` that has these bits differs from
+/// zero.
+Pred isNonzero(const UInt &bits, Type type);
 Float fma(const Float &a, const Float &b, const Float &c);
 
 /// Creates scalars and structured control flow. A `Var` that a body assigns is
@@ -201,6 +202,12 @@ public:
   UInt bits(const APInt &number);
   Pred boolean(bool truth) { return constant<Pred>(getI1Type(), truth); }
   Float real(Type type, double number);
+
+  /// An op of the math dialect.
+  template <typename OpTy, typename... Floats>
+  Float apply(const Floats &...operands) {
+    return {*this, createOrFold<OpTy>(operands.get()...)};
+  }
 
   /// `if`. A known condition emits only its branch.
   void when(const Pred &condition, function_ref<void()> then,
@@ -261,6 +268,10 @@ public:
 /// An array in registers. A plain C++ loop over it unrolls.
 template <typename T>
 using Registers = std::deque<Var<T>>;
+
+/// Bisects `[0, count)` for the last `i` that `holds`, or gives 0. `holds(0)`
+/// is never asked. Whatever the answers are, the result is in that range.
+UInt findLast(const UInt &count, function_ref<Pred(const UInt &)> holds);
 
 /// Moves each op of a range that has no side effects to just before its first
 /// user, so that the IR does not depend on the C++ compiler's operand order.

@@ -166,6 +166,19 @@ void Builder::whileLoop(function_ref<Pred()> condition,
   assignChanged(before, changed, op.getResults());
 }
 
+UInt findLast(const UInt &count, function_ref<Pred(const UInt &)> holds) {
+  Var<UInt> found = count.like(0);
+  Var<UInt> left = count;
+  count.builder().whileLoop([&] { return left > 1; },
+                            [&] {
+                              UInt half = left >> 1;
+                              found = select(holds(found + half), found + half,
+                                             found);
+                              left -= half;
+                            });
+  return found;
+}
+
 /// Divisions count as pure here: moving an op later in its block is always
 /// safe. Ops on tensors stay, since moving a read past a write would cost a
 /// copy.

@@ -9,7 +9,6 @@
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "pluck/Dialect/Pluck/IR/Operator.h"
 
 namespace mlir::pluck::kernels {
 
@@ -18,11 +17,7 @@ static constexpr int64_t kMaxGrid = int64_t(1) << 30;
 
 Host::Host(Operation *op, SymbolTable &kernels, const Chip &chip,
            bool reportFaults)
-    : Builder(op->getLoc(), op), kernels(kernels), chip(chip) {
-  if (auto site = op->getAttrOfType<IntegerAttr>(kFaultSiteAttr);
-      site && reportFaults)
-    faultSite = site.getInt();
-}
+    : ReplacementBuilder(op, reportFaults), kernels(kernels), chip(chip) {}
 
 Int Host::dim(Value memref, int64_t dimension) {
   return Int(*this, createOrFold<memref::DimOp>(memref, dimension)).to(64);
@@ -60,6 +55,11 @@ Pred Host::isAligned(Value memref, int bytes) {
   if (skipCasts(memref).getDefiningOp<memref::GetGlobalOp>())
     return boolean(true);
   return (getAddress(memref) & (bytes - 1)) == 0;
+}
+
+IntegerType Host::getCountType(const Int &limit) {
+  return getIntegerType(limit.known().value_or(INT64_MAX) <= INT32_MAX ? 32
+                                                                       : 64);
 }
 
 Value Host::scratch(Type element, const Int &count) {

@@ -134,6 +134,21 @@ void Kernel::barrier() { gpu::BarrierOp::create(*this); }
 
 void Kernel::syncWarp() { NVVM::SyncWarpOp::create(*this, u32(-1).get()); }
 
+void Kernel::copyAsync(const Buffer &to, const Buffer &from,
+                       const Pred &isReal) {
+  int bytes = to.getElementBytes();
+  // Only 16-byte copies can bypass the first-level cache.
+  NVVM::CpAsyncOp::create(*this, to.get(), from.get(), bytes,
+                          bytes == 16 ? NVVM::LoadCacheModifierKind::CG
+                                      : NVVM::LoadCacheModifierKind::CA,
+                          select(isReal, u32(bytes), 0).get());
+}
+
+void Kernel::awaitCopies() {
+  NVVM::CpAsyncCommitGroupOp::create(*this);
+  NVVM::CpAsyncWaitGroupOp::create(*this, 0);
+}
+
 void Kernel::clusterArrive() {
   NVVM::ClusterArriveOp::create(*this, UnitAttr());
 }
@@ -151,7 +166,7 @@ Buffer Kernel::inBlock(const Buffer &buffer, const UInt &rank) {
 
 void Kernel::reportFault(const Pred &broken, int kind, const Int &position,
                          const Int &value) {
-  if (!host.faultSite)
+  if (!host.reportsFaults())
     return;
   when(broken, [&] {
     auto zeros = DenseElementsAttr::get(
@@ -164,7 +179,7 @@ void Kernel::reportFault(const Pred &broken, int kind, const Int &position,
       record.store(3, UInt(value.to(64)));
       // The host trusts the rest once it sees the site.
       NVVM::MembarOp::create(*this, NVVM::MemScopeKind::SYS);
-      record.store(1, host.faultSite + kind);
+      record.store(1, host.getFaultSite(kind));
     });
   });
 }

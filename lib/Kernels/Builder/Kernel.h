@@ -9,6 +9,7 @@
 #define PLUCK_LIB_KERNELS_BUILDER_KERNEL_H
 
 #include "Kernels/Builder/Buffer.h"
+#include "Kernels/Builder/Replacement.h"
 #include "Kernels/Chip.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/IR/SymbolTable.h"
@@ -40,10 +41,9 @@ struct Launch {
 };
 
 /// Builds the host's side of one op. Its sizes are i64.
-class Host : public Builder {
+class Host : public ReplacementBuilder {
 public:
-  /// `kernels` is the `gpu.module` that receives them. Faults are reported if
-  /// `op` has a site.
+  /// `kernels` is the `gpu.module` that receives them.
   Host(Operation *op, SymbolTable &kernels, const Chip &chip,
        bool reportFaults);
 
@@ -56,6 +56,8 @@ public:
   /// A clause that is a literal or an `index` value.
   Int sizeClause(Value value, IntegerAttr literal);
   Pred isAligned(Value memref, int bytes);
+  /// The narrower of i32 and i64 that is known to hold `limit`.
+  IntegerType getCountType(const Int &limit);
   /// Memory from the workspace. Not inside a branch or a loop.
   Value scratch(Type element, const Int &count);
 
@@ -69,8 +71,6 @@ private:
 
   SymbolTable &kernels;
   const Chip &chip;
-  /// The op's first fault site, or 0.
-  int64_t faultSite = 0;
 };
 
 /// Builds the body of a kernel. Host values come in through `arg`.
@@ -87,6 +87,7 @@ public:
   UInt arg32(const Int &hostValue) {
     return arg(UInt(host.i64(0).like(hostValue).to(32)));
   }
+  Pred flag(const Pred &hostValue) { return arg32(hostValue.to<Int>(64)) != 0; }
   /// A memref that the kernel only reads. Null gives a null buffer.
   Buffer input(Value memref) { return importBuffer(memref, /*written=*/false); }
   Buffer output(Value memref) { return importBuffer(memref, /*written=*/true); }
@@ -113,6 +114,11 @@ public:
 
   void barrier();
   void syncWarp();
+  /// Starts to copy one unit from global to shared memory. Where `isReal` is
+  /// false, nothing is read and zeros arrive.
+  void copyAsync(const Buffer &to, const Buffer &from, const Pred &isReal);
+  /// Waits for all of this thread's copies.
+  void awaitCopies();
   void clusterArrive();
   void clusterWait();
   /// `buffer` as it lies in another block of the cluster.

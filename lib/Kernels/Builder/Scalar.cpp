@@ -189,12 +189,15 @@ Float floatFromBits(const UInt &bits, Type type) {
   return {builder, builder.createOrFold<arith::BitcastOp>(type, bits.get())};
 }
 
-Pred isNonzeroFloat(const UInt &bits, FloatType type) {
+Pred isNonzero(const UInt &bits, Type type) {
+  auto real = dyn_cast<FloatType>(type);
+  if (!real)
+    return bits != 0;
   // Some 8-bit floats have one zero, and one has none.
   Pred nonzero = bits.builder().boolean(true);
   for (const APInt &zero :
        {APInt::getZero(bits.width()), APInt::getSignMask(bits.width())})
-    if (APFloat(type.getFloatSemantics(), zero).isZero())
+    if (APFloat(real.getFloatSemantics(), zero).isZero())
       nonzero &= bits != bits.builder().bits(zero);
   return nonzero;
 }

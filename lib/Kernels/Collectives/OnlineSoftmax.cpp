@@ -1,4 +1,4 @@
-//===- OnlineSoftmax.cpp - A weighted sum in one pass ---------------------===//
+//===- OnlineSoftmax.cpp - A softmax over a stream ------------------------===//
 //
 // Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
@@ -10,30 +10,31 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
-#include <limits>
+#include <cfloat>
 #include <numbers>
 
 namespace mlir::pluck::kernels {
 
-static Float exp2(const Float &x) {
+Float exp2(const Float &x) {
   Builder &b = x.builder();
   if (x.type().isF64())
-    return {b, math::Exp2Op::create(b, x.get())};
+    return b.apply<math::Exp2Op>(x);
   return {b,
           LLVM::CallIntrinsicOp::create(
               b, x.type(), b.getStringAttr("llvm.nvvm.ex2.approx.ftz"), x.get())
               .getResult(0)};
 }
 
+static Float larger(const Float &a, const Float &b) { return max(a, b); }
+
 // The peak starts finite, so that a score of -inf minus the peak is not NaN.
-OnlineSoftmax::OnlineSoftmax(Builder &builder, Type type, int columns)
-    : peak(builder.real(type, type.isF64()
-                                  ? std::numeric_limits<double>::lowest()
-                                  : std::numeric_limits<float>::lowest())),
-      total(builder.real(type, 0)), sums(columns, total) {}
+OnlineSoftmax::OnlineSoftmax(const Float &unit, int columns)
+    : unit(unit), peak(unit.builder().real(
+                      unit.type(), unit.type().isF64() ? -DBL_MAX : -FLT_MAX)),
+      total(unit.like(0)), sums(columns, total) {}
 
 void OnlineSoftmax::rescale(const Float &newPeak) {
-  Float factor = exp2(peak - newPeak);
+  Float factor = exp2((peak - newPeak) * unit);
   peak = newPeak;
   total *= factor;
   for (Var<Float> &sum : sums)
@@ -41,31 +42,54 @@ void OnlineSoftmax::rescale(const Float &newPeak) {
 }
 
 SmallVector<Float> OnlineSoftmax::addScores(ArrayRef<Float> scores) {
-  Float newPeak = peak;
-  for (const Float &score : scores)
-    newPeak = max(newPeak, score);
-  rescale(newPeak);
+  rescale(std::accumulate(scores.begin(), scores.end(), Float(peak), larger));
   SmallVector<Float> weights;
   for (const Float &score : scores) {
-    weights.push_back(exp2(score - peak));
+    weights.push_back(exp2((score - peak) * unit));
     total += weights.back();
   }
   return weights;
 }
 
-void OnlineSoftmax::addRow(const Float &weight, ArrayRef<Float> row) {
-  for (auto [sum, element] : llvm::zip_equal(sums, row))
-    sum = fma(weight, element, sum);
+SmallVector<Float> OnlineSoftmax::addSpreadScores(ArrayRef<Float> scores,
+                                                  int width) {
+  Builder &b = unit.builder();
+  rescale(warpReduce(
+      std::accumulate(scores.begin(), scores.end(), Float(peak), larger), 1,
+      width, larger));
+  // One fma shifts and scales a score. The rounding of the peak's product then
+  // stays in the exponent, so a huge peak is subtracted first.
+  Var<Float> shift = b.apply<arith::NegFOp>(peak * unit);
+  Registers<Float> shifted(scores.begin(), scores.end());
+  b.when(b.apply<math::AbsFOp>(shift) > (1 << 20), [&] {
+    shift = 0;
+    for (Var<Float> &score : shifted)
+      score -= peak;
+  });
+  SmallVector<Float> weights;
+  for (const Float &score : shifted) {
+    weights.push_back(exp2(fma(score, unit, shift)));
+    total += weights.back();
+  }
+  return weights;
 }
 
-void OnlineSoftmax::mergeGroups(int width) {
-  if (width == kWarpSize)
-    return;
-  rescale(warpReduce(peak, width, kWarpSize,
-                     [](const Float &a, const Float &b) { return max(a, b); }));
-  total = warpReduce(total, width, kWarpSize, std::plus<Float>());
-  for (Var<Float> &sum : sums)
-    sum = warpReduce(sum, width, kWarpSize, std::plus<Float>());
+void OnlineSoftmax::joinLanes(int width) {
+  total = warpReduce(total, 1, width, std::plus<Float>());
+}
+
+SmallVector<Float> OnlineSoftmax::getState() const {
+  SmallVector<Float> state = {peak, total};
+  state.append(sums.begin(), sums.end());
+  return state;
+}
+
+void OnlineSoftmax::merge(ArrayRef<Float> state) {
+  rescale(max(peak, state[0]));
+  Float factor = exp2((state[0] - peak) * unit);
+  total = fma(factor, state[1], total);
+  for (auto [sum, other] : llvm::zip_equal(sums, state.drop_front(kExtraState)))
+    sum = fma(factor, other, sum);
 }
 
 SmallVector<Float> OnlineSoftmax::getResult() const {
@@ -76,8 +100,8 @@ SmallVector<Float> OnlineSoftmax::getResult() const {
 
 Float OnlineSoftmax::getLogSum() const {
   Builder &b = total.builder();
-  return fma(peak, b.real(peak.type(), std::numbers::ln2),
-             Float(b, math::LogOp::create(b, total.get())));
+  return fma(peak, unit * b.real(peak.type(), std::numbers::ln2),
+             b.apply<math::LogOp>(total));
 }
 
 } // namespace mlir::pluck::kernels

@@ -1,4 +1,4 @@
-//===- OnlineSoftmax.h - A weighted sum in one pass -----------------------===//
+//===- OnlineSoftmax.h - A softmax over a stream --------------------------===//
 //
 // Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
@@ -12,21 +12,33 @@
 
 namespace mlir::pluck::kernels {
 
+/// 2 to the power of `x`, by the chip's approximation in f32.
+Float exp2(const Float &x);
+
 /// The softmax-weighted sum of a stream of rows. It keeps the largest score so
-/// far, and sums that are relative to it. Scores are in units of log 2, and
-/// -inf adds nothing.
+/// far, and sums that are relative to it. A score's weight is 2 to the power of
+/// `unit` times the score, and -inf adds nothing.
 class OnlineSoftmax {
 public:
-  /// This lane sums `columns` columns, in `type`.
-  OnlineSoftmax(Builder &builder, Type type, int columns);
+  /// This lane sums `columns` columns, in the type of `unit`, which is
+  /// positive.
+  OnlineSoftmax(const Float &unit, int columns);
 
   /// Takes in `scores`, and gives the weight of each one's row.
   SmallVector<Float> addScores(ArrayRef<Float> scores);
-  void addRow(const Float &weight, ArrayRef<Float> row);
+  /// The same where groups of `width` lanes hold the scores and the columns of
+  /// one stream between them. `joinLanes` must follow the last call.
+  SmallVector<Float> addSpreadScores(ArrayRef<Float> scores, int width);
+  void joinLanes(int width);
 
-  /// Merges the streams of the warp's groups of `width` lanes, in a fixed
-  /// order.
-  void mergeGroups(int width);
+  /// The caller adds each row to these, times its weight.
+  Registers<Float> &getSums() { return sums; }
+
+  /// All that `merge` needs to take in this stream: `kExtraState` numbers more
+  /// than there are columns.
+  SmallVector<Float> getState() const;
+  static constexpr int kExtraState = 2;
+  void merge(ArrayRef<Float> state);
 
   /// Zeros if nothing was added.
   SmallVector<Float> getResult() const;
@@ -36,6 +48,7 @@ public:
 private:
   void rescale(const Float &newPeak);
 
+  Float unit;
   Var<Float> peak;
   Var<Float> total;
   Registers<Float> sums;

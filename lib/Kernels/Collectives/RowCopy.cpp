@@ -135,10 +135,9 @@ void WarpRowCopy::copy(const RowArrays &arrays, const Int &sourceRow,
         [&] { copyWide(job, unit); });
   };
   auto allows = [&](int unit) {
-    return k.arg32((((arrays.rowBytes & (unit - 1)) == 0) &
-                    host.isAligned(arrays.source, unit) &
-                    host.isAligned(arrays.destination, unit))
-                       .to<Int>(64)) != 0;
+    return k.flag(((arrays.rowBytes & (unit - 1)) == 0) &
+                  host.isAligned(arrays.source, unit) &
+                  host.isAligned(arrays.destination, unit));
   };
   k.when(
       allows(16), [&] { copyIn(16); },

@@ -56,6 +56,12 @@ Pred anyLane(const Pred &condition) {
                                    condition.get(), NVVM::VoteSyncKind::any)};
 }
 
+UInt findEqualLanes(const UInt &word) {
+  Builder &b = word.builder();
+  return {b, NVVM::MatchSyncOp::create(b, b.getI32Type(), b.u32(-1).get(),
+                                       word.get(), NVVM::MatchSyncKind::any)};
+}
+
 UInt ballotRank(Kernel &k, const UInt &votes) {
   return countOnes(votes &
                    UInt(k, NVVM::LaneMaskLtOp::create(k, k.getI32Type())));

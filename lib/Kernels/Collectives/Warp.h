@@ -28,6 +28,8 @@ Float shuffleXor(const Float &value, const UInt &mask);
 /// One bit for each lane in which `condition` holds.
 UInt ballot(const Pred &condition);
 Pred anyLane(const Pred &condition);
+/// One bit for each lane whose `word` equals this lane's.
+UInt findEqualLanes(const UInt &word);
 /// The lanes below this one whose bits are set in `votes`.
 UInt ballotRank(Kernel &k, const UInt &votes);
 

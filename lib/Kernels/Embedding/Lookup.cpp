@@ -22,7 +22,8 @@ static Int chooseWarpBytes(const Int &totalBytes) {
   return min(totalBytes / (kMultiprocessors * 64), 16 * 1024);
 }
 
-void emitEmbeddingLookup(Host &host, DispatchOp dispatch) {
+template <>
+void emit<EmbeddingLookupOp>(Host &host, DispatchOp dispatch) {
   auto op = dispatch.getAs<EmbeddingLookupOp>();
   bool isShard = op.getDynamicOffset() || op.getStaticOffsetAttr();
   Int firstId =

@@ -139,15 +139,8 @@ Int ReRouting::findSource(Kernel &k, const Tables &tables, const UInt &row) {
   Var<Int> source = k.i64(-1);
   k.when(row < tables.result[count], [&] {
     // The last run that starts at `row` or before it.
-    Var<UInt> run = count.like(0);
-    Var<UInt> left = count;
-    k.whileLoop([&] { return left > 1; },
-                [&] {
-                  UInt half = left >> 1;
-                  run =
-                      select(tables.result[run + half] <= row, run + half, run);
-                  left -= half;
-                });
+    UInt run =
+        findLast(count, [&](const UInt &i) { return tables.result[i] <= row; });
     UInt inRun = row - tables.result[run];
     source = (tables.source[toSourceOrder(k, run)] + inRun).to<Int>(64);
   });
@@ -212,7 +205,8 @@ void ReRouting::emit() {
       });
 }
 
-void emitMoEReRouting(Host &host, DispatchOp dispatch) {
+template <>
+void emit<MoEReRoutingOp>(Host &host, DispatchOp dispatch) {
   ReRouting(host, dispatch).emit();
 }
 

@@ -102,7 +102,8 @@ static void launchShortRows(TopKProblem &problem) {
       });
 }
 
-void emitTopK(Host &host, DispatchOp dispatch) {
+template <>
+void emit<TopKOp>(Host &host, DispatchOp dispatch) {
   TopKProblem problem(host, dispatch);
   bool hasShortIndices =
       getElementTypeOrSelf(dispatch.getOutputs()[1]).isInteger(32);

@@ -51,35 +51,46 @@ template <unsigned Depth, Type::Kind Kind>
 static void runMultiply(Warp &warp, const Instruction &instruction, Mask) {
   ++warp.launch->counters.mmaInstructions;
   constexpr unsigned kSteps = Depth / 8;
-  float a[16][Depth], b[8][Depth];
+  double a[16][Depth], b[Depth][8];
   for (unsigned lane = 0; lane < kLanes; ++lane)
     for (unsigned step = 0; step < kSteps; ++step)
       for (unsigned half = 0; half < 2; ++half) {
         auto element = [&](unsigned source) {
-          return static_cast<float>(decodeFloatBits(
+          uint64_t bits =
               warp.rows[instruction.sources[source]][lane] >> 16 * half &
-                  0xffff,
-              {Kind, 16}));
+              0xffff;
+          return Kind == Type::BFloat ? fromRow<float>(bits << 16)
+                                      : decodeFloatBits(bits, {Kind, 16});
         };
         unsigned depth = 8 * step + lane % 4 * 2 + half;
         a[lane / 4][depth] = element(2 * step);
         a[lane / 4 + 8][depth] = element(2 * step + 1);
-        b[lane / 4][depth] = element(2 * kSteps + step);
+        b[depth][lane / 4] = element(2 * kSteps + step);
       }
 
   // The manual leaves the order and the rounding of the sum open.
+  double product[16][8] = {};
+  for (unsigned row = 0; row < 16; ++row)
+    for (unsigned depth = 0; depth < Depth; ++depth)
+      for (unsigned column = 0; column < 8; ++column)
+        product[row][column] += a[row][depth] * b[depth][column];
+
   Type sum = instruction.type;
-  unsigned each = 32 / sum.bits;
   for (unsigned lane = 0; lane < kLanes; ++lane) {
     std::array<uint64_t, 4> results{};
+    auto start = [&](unsigned i) {
+      return warp.rows[instruction.sources[3 * kSteps + i]][lane];
+    };
     for (unsigned i = 0; i < 4; ++i) {
-      uint64_t start =
-          warp.rows[instruction.sources[3 * kSteps + i / each]][lane];
-      double total = decodeFloatBits(start >> i % each * 16, sum);
-      for (unsigned depth = 0; depth < Depth; ++depth)
-        total += double(a[lane / 4 + i / 2 * 8][depth]) *
-                 b[lane % 4 * 2 + i % 2][depth];
-      results[i / each] |= encodeFloatBits(total, sum) << i % each * 16;
+      double term = product[lane / 4 + i / 2 * 8][lane % 4 * 2 + i % 2];
+      if (sum.bits == 32)
+        results[i] = std::bit_cast<uint32_t>(
+            static_cast<float>(term + fromRow<float>(start(i))));
+      else
+        results[i / 2] |=
+            encodeFloatBits(
+                term + decodeFloatBits(start(i / 2) >> i % 2 * 16, sum), sum)
+            << i % 2 * 16;
     }
     for (unsigned i = 0; i < instruction.resultCount; ++i)
       warp.rows[instruction.results[i]][lane] = results[i];

@@ -16,9 +16,6 @@ from ..environment import BUILD, ROOT
 from . import peers, report
 from .measure import Row, judge, measure
 
-# Budgets that no release has met yet. They are shown, but do not fail `--check`.
-NOT_YET_MET = {"attention-graph: balance"}
-
 
 def main() -> int:
     parser = argparse.ArgumentParser(
@@ -28,9 +25,7 @@ def main() -> int:
         "filter", nargs="?", default="", help="only shapes whose name or op holds this"
     )
     parser.add_argument("--quick", action="store_true", help="skip the peers and the hard data")
-    parser.add_argument(
-        "--check", action="store_true", help="fail if a budget that was met is lost"
-    )
+    parser.add_argument("--check", action="store_true", help="fail if a budget is missed")
     parser.add_argument(
         "--update-docs", action="store_true", help="rewrite docs/performance.md's tables"
     )
@@ -70,10 +65,9 @@ def main() -> int:
     }
     missed = [name for name, met in verdicts.items() if not met]
     for name in missed:
-        print(f"{'not met yet' if name in NOT_YET_MET else 'MISSED'}: {name}")
-    lost = len(set(missed) - NOT_YET_MET)
-    print(f"{len(verdicts) - len(missed)} passed, {lost} failed")
-    return int(options.check and lost > 0)
+        print(f"MISSED: {name}")
+    print(f"{len(verdicts) - len(missed)} passed, {len(missed)} failed")
+    return int(options.check and len(missed) > 0)
 
 
 if __name__ == "__main__":

@@ -8,17 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from pluck_harness import reference
 from pluck_harness.compiler import compile_function, simulator
 from pluck_harness.data import SCORES
 from pluck_harness.program import Outcome, cuda_root
-from pluck_harness.shapes import Shape
-from pluck_harness.types import Array, bits
-from pluck_harness.workloads import make_inputs
+from pluck_harness.signatures import AT_LEAST, Shape
+from pluck_harness.types import Array
+from pluck_harness.workloads import count_pairs, make_inputs
 
 from . import peers
+from .answers import IS_RIGHT
 
 Row = dict[str, Any]
 
@@ -53,32 +51,14 @@ def figures(outcome: Outcome, shape: Shape) -> Row:
         "launches": len(outcome.log),
         "blocks": max(launch.get("blocks", 0) for launch in outcome.log),
         "warp_instructions": instructions,
-        "traffic": outcome.total("global_bytes") / shape.floor_bytes,
-        "issue": instructions * 1024 / shape.floor_bytes,
+        "traffic": outcome.total("global_bytes") / shape.signature.floor_bytes,
+        "issue": instructions * 1024 / shape.signature.floor_bytes,
     }
 
 
 def _run(shape: Shape, inputs: list[Array]) -> Outcome:
-    """Counters mean nothing for a wrong answer, so some rows are checked."""
-    outcome = compile_function(shape.program, shape.target)(*inputs)
-    found = outcome.results[0]
-    if shape.op == "top_k":
-        worst = np.sort(inputs[0][-1].astype(np.float32))[-shape.sizes[2] :]
-        right = np.array_equal(
-            np.sort(inputs[0][-1][outcome.results[1][-1]].astype(np.float32)), worst
-        )
-    elif shape.op == "attention":
-        q, k, v, offsets, columns = (x[:, -1:] for x in inputs)
-        out = reference.sparse_attention(q[:, :, :50], k, v, offsets[:, :, :51], columns)[0]
-        right = np.allclose(found[:, -1:, :50], out, 1e-5, 1e-5)
-    else:
-        rows = (
-            inputs[1]
-            if shape.op == "lookup"
-            else reference.moe_re_routing(inputs[0][:, :0], inputs[1])[1]
-        )
-        right = np.array_equal(bits(found[::97]), bits(inputs[0][rows[::97]]))
-    if outcome.fault or not right:
+    outcome = compile_function(shape.signature.program, shape.target)(*inputs)
+    if outcome.fault or not IS_RIGHT[shape.op](shape, inputs, outcome.results):
         raise RuntimeError(f"{shape.name} gave a wrong answer. {outcome.fault}")
     return outcome
 
@@ -95,31 +75,57 @@ def _hard_data(shape: Shape) -> Row:
     }
 
 
+def _attention_figures(outcome: Outcome, pairs: int) -> Row:
+    def count(launches: list[dict[str, Any]]) -> int:
+        return sum(launch["warp_instructions"] for launch in launches)
+
+    total = outcome.total("warp_instructions")
+    row = {"per_entry": total / pairs, "mma_share": outcome.total("mma_instructions") / total}
+    if "attention_grad_statistics" in outcome.kernels:
+        forward = count(outcome.log[: outcome.kernels.index("attention_grad_statistics")])
+        sort = count([x for x in outcome.log if re.match("sort_|attention_grad_off", x["name"])])
+        row |= {"gradient": (total - forward - sort) / forward, "transposition": sort / forward}
+    return row
+
+
+def _balance(log: list[dict[str, Any]]) -> float:
+    """The worst of the launches that do a twentieth of the work or more."""
+    total = sum(launch["warp_instructions"] for launch in log)
+    return float(
+        max(
+            launch["most_instructions_in_block"] * launch["blocks"] / launch["warp_instructions"]
+            for launch in log
+            if 20 * launch["warp_instructions"] >= total
+        )
+    )
+
+
 def measure(shape: Shape, quick: bool) -> Row:
     simulator().set_option("SANITIZE", 0)
+    shape = replace(shape, sizes=shape.simulated or shape.sizes)
     inputs = make_inputs(shape)
     outcome = _run(shape, inputs)
     main = max(outcome.log, key=lambda launch: launch["warp_instructions"])
     assembled = _assemble(
-        compile_function(shape.program, shape.target).folder / "prog.ptx", shape.target
+        compile_function(shape.signature.program, shape.target).folder / "prog.ptx", shape.target
     )
     row = {
         "name": shape.name,
         "op": shape.op,
-        "shape": shape.description,
+        "shape": shape.signature.description,
         "target": shape.target,
-        "floor_bytes": shape.floor_bytes,
+        "floor_bytes": shape.signature.floor_bytes,
         "budget": shape.budget,
         **figures(outcome, shape),
         "conflicts": outcome.total("bank_conflicts") / max(outcome.total("shared_accesses"), 1),
-        "balance": main["most_instructions_in_block"] * main["blocks"] / main["warp_instructions"],
+        "balance": _balance(outcome.log),
         "registers": assembled[main["name"]][0],
         "spills": sum(assembled[launch["name"]][1] for launch in outcome.log),
         "occupancy": _occupancy(main, assembled[main["name"]][0], shape.target),
         "log": outcome.log,
     }
-    if shape.op == "attention":
-        row["per_entry"] = row["warp_instructions"] / (shape.sizes[0] * shape.sizes[3])
+    if shape.op.startswith("attention"):
+        row |= _attention_figures(outcome, count_pairs(shape, inputs))
     if not quick:
         row["peers"] = {name: figures(*run) for name, run in peers.run(shape, inputs).items()}
         row["hard"] = _hard_data(shape) if shape.op == "top_k" else {}
@@ -128,7 +134,7 @@ def measure(shape: Shape, quick: bool) -> Row:
 
 def judge(row: Row) -> dict[str, bool]:
     """Whether each budget is met."""
-    verdicts = {n: row[n] >= b if n == "blocks" else row[n] <= b for n, b in row["budget"].items()}
+    verdicts = {n: row[n] >= b if n in AT_LEAST else row[n] <= b for n, b in row["budget"].items()}
     verdicts["spills"] = row["spills"] == 0
     if row.get("hard"):
         verdicts["hard data"] = max(row["hard"].values()) <= HARD_DATA_LIMIT

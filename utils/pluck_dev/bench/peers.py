@@ -12,7 +12,7 @@ import numpy as np
 
 from pluck_harness.compiler import simulator
 from pluck_harness.program import Outcome, cuda_root
-from pluck_harness.shapes import Shape
+from pluck_harness.signatures import Shape
 from pluck_harness.types import Array
 
 from ..environment import BUILD, VENV
@@ -80,9 +80,9 @@ def _top_k(name: str, shape: Shape, scores: Array) -> tuple[Outcome, Shape]:
 
 def _copy(shape: Shape) -> tuple[Outcome, Shape]:
     sim = simulator()
-    addresses = [sim.allocate(shape.floor_bytes // 2) for _ in range(2)]
+    addresses = [sim.allocate(shape.signature.floor_bytes // 2) for _ in range(2)]
     sim.take_log()
-    sim.call("cuMemcpyDtoD_v2", *addresses, shape.floor_bytes // 2)
+    sim.call("cuMemcpyDtoD_v2", *addresses, shape.signature.floor_bytes // 2)
     for address in addresses:
         sim.free(address)
     return Outcome([], "", sim.take_log()), shape

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from pluck_harness.signatures import AT_LEAST
+
 from .measure import Row, judge
 
 BEGIN, END = "<!-- bench -->\n", "<!-- /bench -->\n"
@@ -25,7 +27,7 @@ def _figure(row: Row, name: str, digits: int) -> str:
     text = f"{row[name]:.{digits}f}" if name in row else ""
     if name not in row["budget"]:
         return text
-    bound = f"{'≥' if name == 'blocks' else '≤'} {row['budget'][name]}"
+    bound = f"{'≥' if name in AT_LEAST else '≤'} {row['budget'][name]}"
     return f"{text} ({bound}{'' if judge(row)[name] else ', missed'})"
 
 
@@ -37,10 +39,10 @@ def _peer(row: Row, name: str) -> list[str]:
 
 
 def tables(rows: list[Row]) -> str:
-    digits = {"launches": 0, "blocks": 0, "traffic": 3, "issue": 1, "per_entry": 1}
+    digits = {"launches": 0, "blocks": 0, "traffic": 3, "issue": 1}
     counters = _table(
         "Counters and budgets",
-        ["Name", "Shape", "Floor, MiB", "Launches", "Blocks", "Traffic", "Issue", "Per entry"],
+        ["Name", "Shape", "Floor, MiB", "Launches", "Blocks", "Traffic", "Issue"],
         [
             [
                 r["name"],
@@ -49,6 +51,25 @@ def tables(rows: list[Row]) -> str:
                 *(_figure(r, *d) for d in digits.items()),
             ]
             for r in rows
+            if "per_entry" not in r
+        ],
+    )
+    columns = {"launches": 0, "traffic": 3, "per_entry": 2, "mma_share": 3}
+    attention = _table(
+        "Attention",
+        ["Name", "Shape", "Launches", "Traffic", "Per entry", "Share of mma"],
+        [
+            [r["name"], r["shape"], *(_figure(r, *d) for d in columns.items())]
+            for r in rows
+            if r["op"] == "attention"
+        ],
+    ) + _table(
+        "Attention's gradient, as a multiple of its forward op's instructions",
+        ["Name", "Gradient", "Transposition"],
+        [
+            [r["name"], _figure(r, "gradient", 2), _figure(r, "transposition", 2)]
+            for r in rows
+            if "gradient" in r
         ],
     )
     resources = _table(
@@ -106,7 +127,7 @@ def tables(rows: list[Row]) -> str:
         ["Name", *(hard_rows[0]["hard"] if hard_rows else [])],
         [[r["name"], *(f"{cost:.2f}" for cost in r["hard"].values())] for r in hard_rows],
     )
-    return counters + resources + peers + copies + hard
+    return counters + attention + resources + peers + copies + hard
 
 
 def replace_tables(page: Path, text: str) -> None:

@@ -1,4 +1,4 @@
-//===- AttentionOps.cpp - Sparse attention --------------------------------===//
+//===- AttentionOps.cpp - Sparse attention and its gradient ---------------===//
 //
 // Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
@@ -7,11 +7,97 @@
 
 #include "pluck/Dialect/Pluck/IR/AttentionOps.h"
 
+#include "Dialect/Pluck/IR/AttentionOperands.h"
 #include "Dialect/Pluck/IR/Clauses.h"
 #include "Dialect/Pluck/IR/OperatorSupport.h"
 
 using namespace mlir;
 using namespace mlir::pluck;
+
+static FloatAttr getScaleLiteral(Builder &builder,
+                                 const AttentionClauses &clauses) {
+  return clauses.scale ? builder.getF64FloatAttr(*clauses.scale) : nullptr;
+}
+
+static IntegerAttr getBlockLiteral(Builder &builder,
+                                   const AttentionClauses &clauses) {
+  return clauses.block == 1 ? nullptr
+                            : builder.getI64IntegerAttr(clauses.block);
+}
+
+/// Checks (C1) to (C10), as far as they are not about sizes.
+template <typename OpTy>
+static LogicalResult verifyTypes(OpTy op) {
+  Type element = op.getQ().getType().getElementType();
+  if (op.getScale() && op.getScaleAttr().getValue().isNaN())
+    return op.emitOpError("requires scale to be a number, but found NaN");
+  if (IntegerAttr block = op.getBlockAttr();
+      block && !llvm::is_contained({16, 32, 64, 128}, block.getInt()))
+    return op.emitOpError()
+           << "requires block to be 16, 32, 64 or 128, but found "
+           << block.getInt() << " (C10)";
+  return failure(
+      failed(verifyRank(op, 1, op.getQ(), "q", 4)) ||
+      failed(verifyTensor(op, 1, op.getK(), "k", 4, element)) ||
+      failed(verifyTensor(op, 1, op.getV(), "v", 4, element)) ||
+      failed(verifyRank(op, 5, op.getOffsets(), "offsets", 3)) ||
+      failed(verifyRank(op, 5, op.getColumns(), "columns", 3)) ||
+      failed(
+          verifyRank(op, 6, op.getKeyPaddingMask(), "key_padding_mask", 2)) ||
+      failed(verifyRank(op, 7, op.getAttnMask(), "attn_mask", 2)) ||
+      failed(verifyTensor(op, 8, op.getOut(), "out", 4, element)) ||
+      failed(verifyTensor(op, 9, op.getLse(), "lse", 3, getSumType(element))));
+}
+
+/// The rules of (C2) to (C7).
+static ShapeRules getOperandRules(const AttentionOperands &op) {
+  ShapeRules shape;
+  SmallVector<Extent, 0> q = getExtents(op.q, "q");
+  SmallVector<Extent, 0> k = getExtents(op.k, "k");
+  SmallVector<Extent, 0> v = getExtents(op.v, "v");
+  SmallVector<Extent, 0> offsets = getExtents(op.offsets, "offsets");
+  SmallVector<Extent, 0> columns = getExtents(op.columns, "columns");
+  shape.require(2, k[0], SizeRule::Equals, q[0]);
+  shape.require(2, k[3], SizeRule::Equals, q[3]);
+  for (int i : {0, 1, 2})
+    shape.require(2, v[i], SizeRule::Equals, k[i]);
+  shape.require(3, k[1], SizeRule::Divides, q[1]);
+  for (const Extent &size : {q[3], v[3]}) {
+    shape.require(4, size, SizeRule::AtLeast, Extent::ofNumber(1));
+    shape.require(4, size, SizeRule::AtMost,
+                  Extent::ofNumber(SparseAttentionOp::kMaxHeadSize));
+  }
+  for (int i : {0, 1}) {
+    if (op.sharesPattern(i))
+      continue;
+    shape.require(5, offsets[i], SizeRule::Equals, q[i]);
+    shape.require(5, columns[i], SizeRule::Equals, q[i]);
+  }
+  Extent rows = op.block == 1 ? q[2]
+                              : Extent::of(Extent::CeilQuotient, q[2],
+                                           Extent::ofNumber(op.block),
+                                           "the blocks in " + q[2].name);
+  shape.require(5, offsets[2], SizeRule::Equals, rows.plusOne());
+  if (op.keyPaddingMask)
+    requireSizes(shape, 6, op.keyPaddingMask, "key_padding_mask", {q[0], k[2]});
+  if (op.attnMask)
+    requireSizes(shape, 7, op.attnMask, "attn_mask", {q[2], k[2]});
+  return shape;
+}
+
+static SmallVector<Extent, 0> getOutSizes(Value q, Value v) {
+  SmallVector<Extent, 0> sizes = getExtents(q, "q");
+  sizes.back() = Extent::ofDim(v, 3, "v");
+  return sizes;
+}
+
+static constexpr FaultKind kPatternFaults[] = {
+    {"offsets", "offsets must not decrease, and must lie within the columns"},
+    {"columns", "a column must name a key or a block of keys, or be -1"}};
+
+//===----------------------------------------------------------------------===//
+// SparseAttentionOp
+//===----------------------------------------------------------------------===//
 
 void SparseAttentionOp::build(OpBuilder &builder, OperationState &state,
                               Value q, Value k, Value v, Value offsets,
@@ -26,89 +112,25 @@ void SparseAttentionOp::build(OpBuilder &builder, OperationState &state,
     lse = type.clone(rows, getSumType(type.getElementType()));
   build(builder, state, type.clone(shape), lse, q, k, v, offsets, columns,
         clauses.keyPaddingMask, clauses.attnMask, clauses.causal,
-        clauses.scale ? builder.getF64FloatAttr(*clauses.scale) : nullptr);
-}
-
-FloatType SparseAttentionOp::getSumType(Type element) {
-  if (element.isF64())
-    return cast<FloatType>(element);
-  return Float32Type::get(element.getContext());
-}
-
-bool SparseAttentionOp::sharesPattern(int64_t dimension) {
-  return getOffsets().getType().getDimSize(dimension) == 1 &&
-         getColumns().getType().getDimSize(dimension) == 1;
+        getScaleLiteral(builder, clauses), getBlockLiteral(builder, clauses));
 }
 
 LogicalResult SparseAttentionOp::verify() {
-  Type element = getQ().getType().getElementType();
-  if (getScale() && getScaleAttr().getValue().isNaN())
-    return emitOpError("requires scale to be a number, but found NaN");
-  if (failed(verifyRank(*this, 1, getQ(), "q", 4)) ||
-      failed(verifyRank(*this, 1, getK(), "k", 4)) ||
-      failed(verifyRank(*this, 1, getV(), "v", 4)) ||
-      failed(verifyElementType(*this, 1, getK(), "k", element)) ||
-      failed(verifyElementType(*this, 1, getV(), "v", element)) ||
-      failed(verifyRank(*this, 5, getOffsets(), "offsets", 3)) ||
-      failed(verifyRank(*this, 5, getColumns(), "columns", 3)) ||
-      failed(
-          verifyRank(*this, 6, getKeyPaddingMask(), "key_padding_mask", 2)) ||
-      failed(verifyRank(*this, 7, getAttnMask(), "attn_mask", 2)) ||
-      failed(verifyRank(*this, 8, getOut(), "out", 4)) ||
-      failed(verifyElementType(*this, 8, getOut(), "out", element)) ||
-      failed(verifyRank(*this, 9, getLse(), "lse", 3)) ||
-      failed(verifyElementType(*this, 9, getLse(), "lse", getSumType(element))))
-    return failure();
-  return verifyStaticSizes(*this);
+  return failure(failed(verifyTypes(*this)) ||
+                 failed(verifyStaticSizes(*this)));
 }
 
 ShapeRules SparseAttentionOp::getShapeRules() {
-  ShapeRules shape;
-  SmallVector<Extent, 0> q = getExtents(getQ(), "q");
-  SmallVector<Extent, 0> k = getExtents(getK(), "k");
-  SmallVector<Extent, 0> v = getExtents(getV(), "v");
-  SmallVector<Extent, 0> offsets = getExtents(getOffsets(), "offsets");
-  SmallVector<Extent, 0> columns = getExtents(getColumns(), "columns");
-
-  shape.require(2, k[0], SizeRule::Equals, q[0]);
-  shape.require(2, k[3], SizeRule::Equals, q[3]);
-  for (int i : {0, 1, 2})
-    shape.require(2, v[i], SizeRule::Equals, k[i]);
-  shape.require(3, k[1], SizeRule::Divides, q[1]);
-  for (const Extent &size : {q[3], v[3]}) {
-    shape.require(4, size, SizeRule::AtLeast, Extent::ofNumber(1));
-    shape.require(4, size, SizeRule::AtMost, Extent::ofNumber(kMaxHeadSize));
-  }
-  for (int i : {0, 1}) {
-    if (sharesPattern(i))
-      continue;
-    shape.require(5, offsets[i], SizeRule::Equals, q[i]);
-    shape.require(5, columns[i], SizeRule::Equals, q[i]);
-  }
-  shape.require(5, offsets[2], SizeRule::Equals, q[2].plusOne());
-
-  auto requireMask = [&](int constraint, Value mask, StringRef name,
-                         const Extent &rows) {
-    if (!mask)
-      return;
-    SmallVector<Extent, 0> sizes = getExtents(mask, name);
-    shape.require(constraint, sizes[0], SizeRule::Equals, rows);
-    shape.require(constraint, sizes[1], SizeRule::Equals, k[2]);
-  };
-  requireMask(6, getKeyPaddingMask(), "key_padding_mask", q[0]);
-  requireMask(7, getAttnMask(), "attn_mask", q[2]);
-
-  shape.addResult(8, getOut(), "out", {q[0], q[1], q[2], v[3]});
+  ShapeRules shape = getOperandRules(AttentionOperands::of(*this));
+  SmallVector<Extent, 0> out = getOutSizes(getQ(), getV());
+  shape.addResult(8, getOut(), "out", out);
   if (getLse())
-    shape.addResult(9, getLse(), "lse", {q[0], q[1], q[2]});
+    shape.addResult(9, getLse(), "lse", ArrayRef(out).drop_back());
   return shape;
 }
 
 ArrayRef<FaultKind> SparseAttentionOp::getFaultKinds() {
-  static constexpr FaultKind kKinds[] = {
-      {"offsets", "offsets must not decrease, and must lie within the columns"},
-      {"columns", "a column must be a key, or -1"}};
-  return kKinds;
+  return kPatternFaults;
 }
 
 LogicalResult SparseAttentionOp::canonicalize(SparseAttentionOp op,
@@ -121,6 +143,52 @@ LogicalResult SparseAttentionOp::canonicalize(SparseAttentionOp op,
   rewriter.replaceAllUsesWith(op.getOut(), plain.getOut());
   rewriter.eraseOp(op);
   return success();
+}
+
+//===----------------------------------------------------------------------===//
+// SparseAttentionGradOp
+//===----------------------------------------------------------------------===//
+
+void SparseAttentionGradOp::build(OpBuilder &builder, OperationState &state,
+                                  Value q, Value k, Value v, Value offsets,
+                                  Value columns, Value out, Value lse,
+                                  Value dOut, const AttentionClauses &clauses) {
+  build(builder, state, q.getType(), k.getType(), v.getType(), q, k, v, offsets,
+        columns, out, lse, dOut, clauses.keyPaddingMask, clauses.attnMask,
+        clauses.causal, getScaleLiteral(builder, clauses),
+        getBlockLiteral(builder, clauses));
+}
+
+LogicalResult SparseAttentionGradOp::verify() {
+  Type element = getQ().getType().getElementType();
+  return failure(
+      failed(verifyTypes(*this)) ||
+      failed(verifyTensor(*this, 11, getDOut(), "d_out", 4, element)) ||
+      failed(verifyTensor(*this, 12, getDq(), "dq", 4, element)) ||
+      failed(verifyTensor(*this, 12, getDk(), "dk", 4, element)) ||
+      failed(verifyTensor(*this, 12, getDv(), "dv", 4, element)) ||
+      failed(verifyStaticSizes(*this)));
+}
+
+ShapeRules SparseAttentionGradOp::getShapeRules() {
+  ShapeRules shape = getOperandRules(AttentionOperands::of(*this));
+  SmallVector<Extent, 0> out = getOutSizes(getQ(), getV());
+  requireSizes(shape, 8, getOut(), "out", out);
+  requireSizes(shape, 9, getLse(), "lse", ArrayRef(out).drop_back());
+  requireSizes(shape, 11, getDOut(), "d_out", out);
+  shape.addResult(12, getDq(), "dq", getExtents(getQ(), "q"));
+  shape.addResult(12, getDk(), "dk", getExtents(getK(), "k"));
+  shape.addResult(12, getDv(), "dv", getExtents(getV(), "v"));
+  return shape;
+}
+
+ArrayRef<FaultKind> SparseAttentionGradOp::getFaultKinds() {
+  return kPatternFaults;
+}
+
+LogicalResult SparseAttentionGradOp::canonicalize(SparseAttentionGradOp op,
+                                                  PatternRewriter &rewriter) {
+  return foldOperandCasts(op, rewriter);
 }
 
 #define GET_OP_CLASSES

@@ -5,14 +5,14 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Bytecode stores an op's properties by position. So a new attribute or operand
-// on a public op needs a new version here, and a `readProperties` that still
-// reads the older layouts.
+// A public op's properties are stored by name, so bytecode without a later
+// clause still opens. A new optional operand changes `operandSegmentSizes`: it
+// needs a new version here, and an upgrade in `readProperties`.
 //
 //===----------------------------------------------------------------------===//
 
 #include "mlir/Bytecode/BytecodeImplementation.h"
-#include "pluck/Dialect/Pluck/IR/PluckDialect.h"
+#include "pluck/Dialect/Pluck/IR/Operator.h"
 
 using namespace mlir;
 using namespace mlir::pluck;
@@ -47,6 +47,22 @@ struct BytecodeInterface : BytecodeDialectInterface {
   }
 };
 } // namespace
+
+LogicalResult pluck::detail::readProperties(DialectBytecodeReader &reader,
+                                            OperationState &state,
+                                            OpaqueProperties properties) {
+  DictionaryAttr named;
+  if (failed(reader.readAttribute(named)))
+    return failure();
+  return state.name.setOpPropertiesFromAttribute(
+      state.name, properties, named, [&] { return reader.emitError(); });
+}
+
+void pluck::detail::writeProperties(DialectBytecodeWriter &writer,
+                                    Operation *op) {
+  Attribute named = op->getPropertiesAsAttribute();
+  writer.writeAttribute(named ? named : DictionaryAttr::get(op->getContext()));
+}
 
 void PluckDialect::registerBytecodeInterface() {
   addInterfaces<BytecodeInterface>();

@@ -8,8 +8,8 @@
 #include "pluck/Dialect/Pluck/IR/Operator.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "llvm/Support/CheckedArithmetic.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -27,44 +27,66 @@ bool pluck::isPlainTensor(Type type) {
   return tensor && tensor.getRank() <= 8 && !tensor.getEncoding();
 }
 
+FloatType pluck::getSumType(Type element) {
+  if (element.isF64())
+    return cast<FloatType>(element);
+  return Float32Type::get(element.getContext());
+}
+
 Extent Extent::ofDim(Value tensor, int64_t dimension, StringRef tensorName) {
-  return {tensor, dimension, 0,
+  return {tensor, dimension,
           llvm::formatv("dimension {0} of {1}", dimension, tensorName)};
 }
 
 Extent Extent::ofScalar(OpFoldResult scalar, StringRef name) {
   if (auto value = dyn_cast<Value>(scalar))
-    return {value, 0, 0, name.str()};
+    return {value, 0, name.str()};
   return ofNumber(cast<IntegerAttr>(cast<Attribute>(scalar)).getInt(), name);
 }
 
 Extent Extent::ofNumber(int64_t number, StringRef name) {
-  return {nullptr, 0, number, name.str()};
+  return {nullptr, number, name.str()};
+}
+
+Extent Extent::of(Formula formula, Extent lhs, Extent rhs, const Twine &name) {
+  return {nullptr, 0, name.str(), formula, {std::move(lhs), std::move(rhs)}};
 }
 
 Extent Extent::plusOne() const {
-  return {source, dimension, addend + 1, "one more than " + name};
+  return of(Sum, *this, ofNumber(1), "one more than " + name);
 }
 
 std::optional<int64_t> Extent::getStatic() const {
+  if (formula != None) {
+    std::optional<int64_t> lhs = parts[0].getStatic();
+    std::optional<int64_t> rhs = parts[1].getStatic();
+    if (!lhs || !rhs)
+      return std::nullopt;
+    if (formula == CeilQuotient)
+      return llvm::divideCeilSigned(*lhs, *rhs);
+    return formula == Sum ? llvm::checkedAdd(*lhs, *rhs)
+                          : llvm::checkedMul(*lhs, *rhs);
+  }
   if (!source)
-    return addend;
+    return number;
   auto type = dyn_cast<ShapedType>(source.getType());
-  if (!type || type.isDynamicDim(dimension))
+  if (!type || type.isDynamicDim(number))
     return std::nullopt;
-  return type.getDimSize(dimension) + addend;
+  return type.getDimSize(number);
 }
 
-OpFoldResult Extent::materialize(OpBuilder &builder, Location loc) const {
+Value Extent::materialize(OpBuilder &builder, Location loc,
+                          function_ref<Value(Value, int64_t)> getDim) const {
   if (std::optional<int64_t> size = getStatic())
-    return builder.getIndexAttr(*size);
-  Value size = source;
-  if (!size.getType().isIndex())
-    size = builder.createOrFold<tensor::DimOp>(loc, source, dimension);
-  if (addend == 0)
-    return size;
-  Value more = arith::ConstantIndexOp::create(builder, loc, addend);
-  return builder.createOrFold<arith::AddIOp>(loc, size, more);
+    return arith::ConstantIndexOp::create(builder, loc, *size);
+  if (formula == None)
+    return source.getType().isIndex() ? source : getDim(source, number);
+  Value lhs = parts[0].materialize(builder, loc, getDim);
+  Value rhs = parts[1].materialize(builder, loc, getDim);
+  if (formula == CeilQuotient)
+    return builder.createOrFold<arith::CeilDivSIOp>(loc, lhs, rhs);
+  return formula == Sum ? builder.createOrFold<arith::AddIOp>(loc, lhs, rhs)
+                        : builder.createOrFold<arith::MulIOp>(loc, lhs, rhs);
 }
 
 std::string SizeRule::describe(StringRef foundText,
@@ -103,11 +125,15 @@ ReifiedRankedShapedTypeDims pluck::reifyResultSizes(OpBuilder &builder,
     auto type = cast<ShapedType>(result.getType());
     SmallVector<OpFoldResult> &shape = shapes.emplace_back();
     for (const Extent &extent : sizes) {
-      OpFoldResult size = extent.materialize(builder, op.getLoc());
       // Upstream wants a value for every dynamic size, even a known one.
       if (type.isDynamicDim(shape.size()))
-        size = getValueOrCreateConstantIndexOp(builder, op.getLoc(), size);
-      shape.push_back(size);
+        shape.push_back(extent.materialize(
+            builder, op.getLoc(), [&](Value tensor, int64_t i) {
+              return builder.createOrFold<tensor::DimOp>(op.getLoc(), tensor,
+                                                         i);
+            }));
+      else
+        shape.push_back(builder.getIndexAttr(type.getDimSize(shape.size())));
     }
   }
   return shapes;

@@ -33,6 +33,13 @@ LogicalResult pluck::verifyElementType(Operation *op, int constraint,
                            << " (C" << constraint << ")";
 }
 
+LogicalResult pluck::verifyTensor(Operation *op, int constraint, Value tensor,
+                                  StringRef name, int64_t rank, Type element) {
+  return failure(
+      failed(verifyRank(op, constraint, tensor, name, rank)) ||
+      failed(verifyElementType(op, constraint, tensor, name, element)));
+}
+
 static bool holds(int64_t found, SizeRule::Relation relation,
                   int64_t expected) {
   switch (relation) {
@@ -70,6 +77,12 @@ SmallVector<Extent, 0> pluck::getExtents(Value tensor, StringRef name) {
   for (int64_t i : llvm::seq(cast<ShapedType>(tensor.getType()).getRank()))
     extents.push_back(Extent::ofDim(tensor, i, name));
   return extents;
+}
+
+void pluck::requireSizes(ShapeRules &shape, int constraint, Value tensor,
+                         StringRef name, ArrayRef<Extent> sizes) {
+  for (auto [found, expected] : llvm::zip(getExtents(tensor, name), sizes))
+    shape.require(constraint, found, SizeRule::Equals, expected);
 }
 
 Extent pluck::getI32Limit() {

@@ -18,6 +18,8 @@ LogicalResult verifyRank(Operation *op, int constraint, Value tensor,
                          StringRef name, int64_t rank);
 LogicalResult verifyElementType(Operation *op, int constraint, Value tensor,
                                 StringRef name, Type element);
+LogicalResult verifyTensor(Operation *op, int constraint, Value tensor,
+                           StringRef name, int64_t rank, Type element);
 
 /// Checks the op's shape rules where both sides are static. The ranks must have
 /// been checked.
@@ -25,6 +27,10 @@ LogicalResult verifyStaticSizes(OperatorInterface op);
 
 /// Every dimension of `tensor`.
 SmallVector<Extent, 0> getExtents(Value tensor, StringRef name);
+
+/// Requires the leading dimensions of the operand `tensor` to be `sizes`.
+void requireSizes(ShapeRules &shape, int constraint, Value tensor,
+                  StringRef name, ArrayRef<Extent> sizes);
 
 /// The bound on a size whose positions are written as i32.
 Extent getI32Limit();

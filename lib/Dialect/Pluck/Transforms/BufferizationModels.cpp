@@ -5,11 +5,11 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/Pluck/IR/PublicOps.h"
 #include "Dialect/Pluck/Transforms/FormDispatches.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/IR/DstBufferizableOpInterfaceImpl.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "pluck/Dialect/Pluck/IR/PluckOps.h"
 #include "pluck/Dialect/Pluck/Transforms/Passes.h"
 
 using namespace mlir;
@@ -130,15 +130,11 @@ struct OperatorModel
 };
 } // namespace
 
-template <typename... OpTys>
-static void attachOperatorModels(MLIRContext &context) {
-  (OpTys::template attachInterface<OperatorModel<OpTys>>(context), ...);
-}
-
 void pluck::registerBufferizationModels(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, PluckDialect *) {
     DispatchOp::attachInterface<DispatchModel>(*context);
-    attachOperatorModels<EmbeddingLookupOp, MoEReRoutingOp, SparseAttentionOp,
-                         TopKOp>(*context);
+    forEachPublicOp([&]<typename OpTy>() {
+      OpTy::template attachInterface<OperatorModel<OpTy>>(*context);
+    });
   });
 }

@@ -77,12 +77,9 @@ void Checker::require(Value condition, const Twine &message,
 }
 
 Value Checker::resolve(const Extent &extent) {
-  if (std::optional<int64_t> size = extent.getStatic())
-    return number(*size);
-  Value size = extent.source.getType().isIndex()
-                   ? extent.source
-                   : sizes[extent.source][extent.dimension];
-  return builder.createOrFold<arith::AddIOp>(size, number(extent.addend));
+  return extent.materialize(
+      builder, builder.getLoc(),
+      [&](Value tensor, int64_t i) { return sizes[tensor][i]; });
 }
 
 /// Records a tensor's sizes, and keeps their product so far below 2^63 that no

@@ -117,3 +117,39 @@ func.func @f(%q: tensor<2x4x5x8xf16>, %k: tensor<2x2x6x8xf16>, %v: tensor<2x2x6x
       -> tensor<2x4x5x3xf16>, tensor<2x4x5xf16>
   return
 }
+
+// -----
+
+func.func @f(%q: tensor<1x2x20x8xf16>, %o: tensor<1x1x3xi32>, %c: tensor<1x1x?xi32>) {
+  // expected-error @below {{requires block to be 16, 32, 64 or 128, but found 1 (C10)}}
+  %r = pluck.sparse_attention %q, %q, %q, %o, %c block(1)
+      : tensor<1x2x20x8xf16>, tensor<1x2x20x8xf16>, tensor<1x2x20x8xf16>, tensor<1x1x3xi32>, tensor<1x1x?xi32> -> tensor<1x2x20x8xf16>
+  return
+}
+
+// -----
+
+func.func @f(%q: tensor<1x2x20x8xf16>, %o: tensor<1x1x3xi32>, %c: tensor<1x1x?xi32>) {
+  // expected-error @below {{requires dimension 2 of offsets to be 2 (one more than the blocks in dimension 2 of q), but found 3 (C5)}}
+  %r = pluck.sparse_attention %q, %q, %q, %o, %c block(32)
+      : tensor<1x2x20x8xf16>, tensor<1x2x20x8xf16>, tensor<1x2x20x8xf16>, tensor<1x1x3xi32>, tensor<1x1x?xi32> -> tensor<1x2x20x8xf16>
+  return
+}
+
+// -----
+
+func.func @f(%q: tensor<1x2x20x8xf16>, %o: tensor<1x1x3xi32>, %c: tensor<1x1x?xi32>, %l: tensor<1x2x20xf32>, %x: tensor<1x2x20x4xf16>) {
+  // expected-error @below {{requires dimension 3 of d_out to be 8 (dimension 3 of v), but found 4 (C11)}}
+  %r:3 = pluck.sparse_attention_grad %q, %q, %q, %o, %c, %q, %l, %x block(16)
+      : tensor<1x2x20x8xf16>, tensor<1x2x20x8xf16>, tensor<1x2x20x8xf16>, tensor<1x1x3xi32>, tensor<1x1x?xi32>, tensor<1x2x20x8xf16>, tensor<1x2x20xf32>, tensor<1x2x20x4xf16> -> tensor<1x2x20x8xf16>, tensor<1x2x20x8xf16>, tensor<1x2x20x8xf16>
+  return
+}
+
+// -----
+
+func.func @f(%q: tensor<1x2x20x8xf16>, %o: tensor<1x1x3xi32>, %c: tensor<1x1x?xi32>, %l: tensor<1x2x20xf32>) {
+  // expected-error @below {{requires dimension 3 of dk to be 8 (dimension 3 of k), but found 4 (C12)}}
+  %r:3 = pluck.sparse_attention_grad %q, %q, %q, %o, %c, %q, %l, %q block(16)
+      : tensor<1x2x20x8xf16>, tensor<1x2x20x8xf16>, tensor<1x2x20x8xf16>, tensor<1x1x3xi32>, tensor<1x1x?xi32>, tensor<1x2x20x8xf16>, tensor<1x2x20xf32>, tensor<1x2x20x8xf16> -> tensor<1x2x20x8xf16>, tensor<1x2x20x4xf16>, tensor<1x2x20x8xf16>
+  return
+}

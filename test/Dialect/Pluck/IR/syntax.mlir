@@ -45,6 +45,15 @@ func.func @attention(%q: !h, %o: !o, %c: !c, %m: tensor<2x8xi1>, %a: tensor<8x8x
   return
 }
 
+!l = tensor<2x4x8xf32>
+// CHECK-LABEL: @attention_grad
+func.func @attention_grad(%q: !h, %o: tensor<1x1x2xi32>, %c: !c, %l: !l) {
+  // CHECK: pluck.sparse_attention_grad %arg0, %arg0, %arg0, %arg1, %arg2, %arg0, %arg3, %arg0 causal block(16) :
+  %0:3 = pluck.sparse_attention_grad %q, %q, %q, %o, %c, %q, %l, %q block(16) causal
+      : !h, !h, !h, tensor<1x1x2xi32>, !c, !h, !l, !h -> !h, !h, !h
+  return
+}
+
 // CHECK-LABEL: @re_routing
 func.func @re_routing(%t: tensor<?x8xui8>, %c: tensor<2x16xi64>, %s: tensor<?x4x2xi8>) {
   // CHECK: pluck.moe_re_routing %arg0, %arg1 scales(%arg2 : tensor<?x4x2xi8>) idx_type(scatter) cumulative :

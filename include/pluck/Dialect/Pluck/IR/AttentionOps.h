@@ -12,14 +12,17 @@
 
 namespace mlir::pluck {
 
-/// The optional clauses and result of `pluck.sparse_attention`, for its
-/// builder.
+/// The optional clauses of `pluck.sparse_attention` and its gradient, for their
+/// builders.
 struct AttentionClauses {
   Value keyPaddingMask;
   Value attnMask;
   bool causal = false;
   std::optional<double> scale;
+  /// Whether `pluck.sparse_attention` gives `lse`.
   bool withLse = false;
+  /// The side of the pattern's blocks, or 1 without the clause.
+  int block = 1;
 };
 
 } // namespace mlir::pluck

@@ -10,8 +10,32 @@
 
 include "pluck/Dialect/Pluck/IR/Operator.td"
 
-def Pluck_SparseAttentionOp
-    : Pluck_Operator<"sparse_attention", [AttrSizedOperandSegments]> {
+class Pluck_AttentionOperator<string mnemonic>
+    : Pluck_Operator<mnemonic, [AttrSizedOperandSegments]> {
+  dag forwardOperands = (ins
+    Arg<Pluck_FloatTensor, "the queries">:$q,
+    Arg<Pluck_FloatTensor, "the keys">:$k,
+    Arg<Pluck_FloatTensor, "the values">:$v,
+    Arg<Pluck_IndexTensor, "where each row starts in `columns`">:$offsets,
+    Arg<Pluck_IndexTensor, "the keys of all rows">:$columns);
+  dag clauses = (ins
+    Arg<Optional<Pluck_MaskTensor>, "the keys that each batch keeps">:$key_padding_mask,
+    Arg<Optional<Pluck_MaskTensor>, "the keys that each row keeps">:$attn_mask,
+    UnitAttr:$causal,
+    OptionalAttr<F64Attr>:$scale,
+    OptionalAttr<I64Attr>:$block);
+  string clausesFormat = [{
+    oilist(`key_padding_mask` `(` $key_padding_mask `:` type($key_padding_mask) `)`
+      | `attn_mask` `(` $attn_mask `:` type($attn_mask) `)`
+      | `causal` $causal
+      | `scale` `` custom<FloatClause>($scale)
+      | `block` `(` $block `)`)
+    attr-dict `:` type($q) `,` type($k) `,` type($v) `,` type($offsets) `,`
+    type($columns)
+  }];
+}
+
+def Pluck_SparseAttentionOp : Pluck_AttentionOperator<"sparse_attention"> {
   let summary = "Attends to the keys that a CSR pattern lists for each query";
   let description = [{
     ```mlir
@@ -32,6 +56,7 @@ def Pluck_SparseAttentionOp
     | `attn_mask(%a : type)` | Leaves out key c for row i where `a[i, c]` is 0. |
     | `causal` | Leaves out key c for row i where `c > i + Sk - Sq`. |
     | `scale(0.125)` | The factor on the scores. The default is `1 / sqrt(D)`. |
+    | `block(64)` | The pattern's rows and columns are blocks of that many queries and keys. The last ones are clipped. |
 
     Masks only keep or drop: their values are never added to a score. A row left
     with no key gives zeros, and -inf in `lse`. A key that no row lists, or that
@@ -39,8 +64,10 @@ def Pluck_SparseAttentionOp
     or value that is not finite may affect all rows of its key head.
 
     Sums are kept in f32, or f64 for f64 inputs, and rounded once at the end.
+    On tensor cores the probabilities are rounded to the inputs' type before they
+    multiply `v`. `lse` always sums them unrounded.
 
-    Faults: any other column that is not a key is skipped. An offset outside
+    Faults: any other column that names no key or block is skipped. An offset outside
     `[0, nnz]` is clamped, and a row whose end precedes its start is empty.
 
     Constraints:
@@ -52,45 +79,74 @@ def Pluck_SparseAttentionOp
     - (C4) D and Dv are from 1 to 1024.
     - (C5) `offsets` is `[B, H, Sq + 1]` and `columns` is `[B, H, nnz]`. Where
       both have a static 1 for B or for H, all batches or heads share a pattern.
+      With `block(n)`, Sq stands for `ceil(Sq / n)`.
     - (C6) `key_padding_mask` is `[B, Sk]`.
     - (C7) `attn_mask` is `[Sq, Sk]`.
     - (C8) `out` is `[B, H, Sq, Dv]`, with the element type of `q`.
     - (C9) `lse` is `[B, H, Sq]`, in f64 for f64 inputs and else in f32.
+    - (C10) `block` is 16, 32, 64 or 128.
   }];
-  let arguments = (ins
-    Arg<Pluck_FloatTensor, "the queries">:$q,
-    Arg<Pluck_FloatTensor, "the keys">:$k,
-    Arg<Pluck_FloatTensor, "the values">:$v,
-    Arg<Pluck_IndexTensor, "where each row starts in `columns`">:$offsets,
-    Arg<Pluck_IndexTensor, "the keys of all rows">:$columns,
-    Arg<Optional<Pluck_MaskTensor>, "the keys that each batch keeps">:$key_padding_mask,
-    Arg<Optional<Pluck_MaskTensor>, "the keys that each row keeps">:$attn_mask,
-    UnitAttr:$causal,
-    OptionalAttr<F64Attr>:$scale);
+  let arguments = !con(forwardOperands, clauses);
   let results = (outs
     Res<Pluck_FloatTensor, "the weighted sums of values">:$out,
     Res<Optional<Pluck_FloatTensor>,
         "optional: the natural log of each row's sum of `exp(scale * q·k)`">:$lse);
-  let assemblyFormat = [{
-    $q `,` $k `,` $v `,` $offsets `,` $columns
-    oilist(`key_padding_mask` `(` $key_padding_mask `:` type($key_padding_mask) `)`
-      | `attn_mask` `(` $attn_mask `:` type($attn_mask) `)`
-      | `causal` $causal
-      | `scale` `` custom<FloatClause>($scale))
-    attr-dict `:` type($q) `,` type($k) `,` type($v) `,` type($offsets) `,`
-    type($columns) `->` type($out) (`,` type($lse)^)?
-  }];
+  let assemblyFormat = "$q `,` $k `,` $v `,` $offsets `,` $columns" #
+    clausesFormat # "`->` type($out) (`,` type($lse)^)?";
   let builders = [
     OpBuilder<(ins "Value":$q, "Value":$k, "Value":$v, "Value":$offsets,
       "Value":$columns, CArg<"const AttentionClauses &", "{}">:$clauses)>];
   let extraClassDeclaration = [{
     enum Fault : uint8_t { BadOffset, BadColumn };
     static constexpr int64_t kMaxHeadSize = 1024;
-    /// The type that sums of `element` are kept in.
-    static FloatType getSumType(Type element);
-    /// Whether one pattern serves all of `dimension`: 0 is batches, 1 is heads.
-    bool sharesPattern(int64_t dimension);
   }];
+}
+
+def Pluck_SparseAttentionGradOp
+    : Pluck_AttentionOperator<"sparse_attention_grad"> {
+  let summary = "The gradients of sparse attention for q, k and v";
+  let description = [{
+    ```mlir
+    %dq, %dk, %dv = pluck.sparse_attention_grad %q, %k, %v, %offsets, %columns,
+        %out, %lse, %d_out causal
+        : tensor<2x4x128x64xf32>, tensor<2x4x128x64xf32>, tensor<2x4x128x64xf32>,
+          tensor<2x4x129xi32>, tensor<2x4x?xi32>,
+          tensor<2x4x128x64xf32>, tensor<2x4x128xf32>, tensor<2x4x128x64xf32>
+        -> tensor<2x4x128x64xf32>, tensor<2x4x128x64xf32>, tensor<2x4x128x64xf32>
+    ```
+
+    Takes the operands, the clauses and both results of `pluck.sparse_attention`,
+    and the gradient of its `out`. The probabilities are computed again from
+    `lse`. A row with no key gets zeros in `dq`. A key that no row lists, or that
+    `key_padding_mask` drops, gets zeros in `dk` and `dv`, whatever it holds.
+
+    Faults: those of `pluck.sparse_attention`. Where offsets decrease, the
+    results' values are unspecified.
+
+    Constraints:
+    - (C1) to (C10) are those of `pluck.sparse_attention`.
+    - (C11) `d_out` has the shape and element type of `out`.
+    - (C12) `dq`, `dk` and `dv` have the shapes and element type of `q`, `k` and
+      `v`.
+  }];
+  let arguments = !con(forwardOperands, (ins
+    Arg<Pluck_FloatTensor, "the forward op's result">:$out,
+    Arg<Pluck_FloatTensor, "the forward op's log of each row's sum">:$lse,
+    Arg<Pluck_FloatTensor, "the gradient of `out`">:$d_out), clauses);
+  let results = (outs
+    Res<Pluck_FloatTensor, "the gradient of `q`">:$dq,
+    Res<Pluck_FloatTensor, "the gradient of `k`">:$dk,
+    Res<Pluck_FloatTensor, "the gradient of `v`">:$dv);
+  let assemblyFormat = [{
+    $q `,` $k `,` $v `,` $offsets `,` $columns `,` $out `,` $lse `,` $d_out
+  }] # clausesFormat # [{
+    `,` type($out) `,` type($lse) `,` type($d_out)
+    `->` type($dq) `,` type($dk) `,` type($dv)
+  }];
+  let builders = [
+    OpBuilder<(ins "Value":$q, "Value":$k, "Value":$v, "Value":$offsets,
+      "Value":$columns, "Value":$out, "Value":$lse, "Value":$dOut,
+      CArg<"const AttentionClauses &", "{}">:$clauses)>];
 }
 
 #endif // PLUCK_DIALECT_PLUCK_IR_ATTENTIONOPS_TD

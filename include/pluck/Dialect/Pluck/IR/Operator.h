@@ -17,6 +17,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace mlir::pluck {
 
@@ -26,24 +27,34 @@ bool isCopyable(Type type);
 /// Whether `type` is a tensor of rank 8 at most, without an encoding.
 bool isPlainTensor(Type type);
 
-/// A size: a dimension of a tensor, an `index` value or a number.
+/// The type that sums of the float type `element` are kept in.
+FloatType getSumType(Type element);
+
+/// A size: a dimension of a tensor, an `index` value, a number, or a formula of
+/// two other sizes.
 struct Extent {
-  /// The tensor or the index. Null for a number.
+  enum Formula : uint8_t { None, Sum, Product, CeilQuotient };
+
+  /// The tensor or the index. Null for a number and for a formula.
   Value source;
-  int64_t dimension = 0;
-  /// What is added to the source's size.
-  int64_t addend = 0;
+  /// The tensor's dimension, or the number itself.
+  int64_t number = 0;
   /// What messages call it. May be empty for a number.
   std::string name;
+  Formula formula = None;
+  std::vector<Extent> parts;
 
   static Extent ofDim(Value tensor, int64_t dimension, StringRef tensorName);
   static Extent ofScalar(OpFoldResult scalar, StringRef name);
   static Extent ofNumber(int64_t number, StringRef name = "");
+  static Extent of(Formula formula, Extent lhs, Extent rhs, const Twine &name);
   Extent plusOne() const;
 
   /// The size, if types and attributes alone give it.
   std::optional<int64_t> getStatic() const;
-  OpFoldResult materialize(OpBuilder &builder, Location loc) const;
+  /// An `index` value. `getDim` gives a dynamic dimension of a tensor.
+  Value materialize(OpBuilder &builder, Location loc,
+                    function_ref<Value(Value, int64_t)> getDim) const;
 };
 
 /// A relation that must hold between two sizes.
@@ -94,6 +105,10 @@ ReifiedRankedShapedTypeDims reifyResultSizes(OpBuilder &builder,
 
 namespace detail {
 Speculation::Speculatability getSpeculatability(OperatorInterface op);
+LogicalResult readProperties(DialectBytecodeReader &reader,
+                             OperationState &state,
+                             OpaqueProperties properties);
+void writeProperties(DialectBytecodeWriter &writer, Operation *op);
 } // namespace detail
 
 } // namespace mlir::pluck

@@ -35,6 +35,7 @@ class Pluck_Operator<string mnemonic, list<Trait> traits = []>
                                   ["reifyResultShapes"]>]> {
   let hasVerifier = 1;
   let hasCanonicalizeMethod = 1;
+  let useCustomPropertiesEncoding = 1;
   let extraClassDefinition = [{
     ::mlir::Speculation::Speculatability $cppClass::getSpeculatability() {
       return ::mlir::pluck::detail::getSpeculatability(*this);
@@ -43,6 +44,14 @@ class Pluck_Operator<string mnemonic, list<Trait> traits = []>
         ::mlir::OpBuilder &builder, ::mlir::ReifiedRankedShapedTypeDims &shapes) {
       shapes = ::mlir::pluck::reifyResultSizes(builder, *this);
       return ::mlir::success();
+    }
+    ::llvm::LogicalResult $cppClass::readProperties(
+        ::mlir::DialectBytecodeReader &reader, ::mlir::OperationState &state) {
+      return ::mlir::pluck::detail::readProperties(
+          reader, state, &state.getOrAddProperties<Properties>());
+    }
+    void $cppClass::writeProperties(::mlir::DialectBytecodeWriter &writer) {
+      ::mlir::pluck::detail::writeProperties(writer, *this);
     }
   }];
 }

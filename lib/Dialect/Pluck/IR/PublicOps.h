@@ -1,0 +1,26 @@
+//===- PublicOps.h - The list of public ops -------------------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef PLUCK_LIB_DIALECT_PLUCK_IR_PUBLICOPS_H
+#define PLUCK_LIB_DIALECT_PLUCK_IR_PUBLICOPS_H
+
+#include "pluck/Dialect/Pluck/IR/PluckOps.h"
+
+namespace mlir::pluck {
+
+/// Calls `visit.operator()<OpTy>()` for each public op.
+template <typename Visitor>
+void forEachPublicOp(Visitor visit) {
+  [&]<typename... OpTys>() {
+    (visit.template operator()<OpTys>(), ...);
+  }.template operator()<EmbeddingLookupOp, MoEReRoutingOp, SparseAttentionOp,
+                        SparseAttentionGradOp, TopKOp>();
+}
+
+} // namespace mlir::pluck
+
+#endif // PLUCK_LIB_DIALECT_PLUCK_IR_PUBLICOPS_H

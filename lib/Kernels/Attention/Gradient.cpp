@@ -1,0 +1,143 @@
+//===- Gradient.cpp - What the gradient's sweeps need ---------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// The statistics take 8 lanes for each query. The transposed pattern is a
+// stable sort of the entries by column, so each key lists its queries in
+// ascending order, and a bisection for each key then gives its offset.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Kernels/Attention/Gradient.h"
+
+#include "Kernels/Collectives/RowLanes.h"
+#include "Kernels/Sort/StableSort.h"
+#include "mlir/IR/TypeUtilities.h"
+
+#include <numbers>
+
+namespace mlir::pluck::kernels {
+
+static constexpr int kThreads = 256;
+static constexpr int kQueryLanes = 8;
+
+Value emitStatistics(Host &host, Value out, Value dOut, Value lse) {
+  Type element = getElementTypeOrSelf(out);
+  Type type = getSumType(element);
+  Int queries = host.elements(lse);
+  Value statistics = host.scratch(type, max(2 * queries, 1));
+  host.launch(
+      "attention_grad_statistics",
+      {ceilDiv(queries, kThreads / kQueryLanes), kThreads}, [&](Kernel &k) {
+        Int query((k.block() * kThreads + k.thread().to(64)) / kQueryLanes);
+        Pred exists = query < k.arg(queries);
+        UInt width = k.arg32(host.dim(out, 3));
+        Var<Float> sum = k.real(type, 0);
+        auto addUnits = [&](int unitElements) {
+          RowLanes lanes(
+              k, {element, unitElements, unitElements, host.i64(kQueryLanes)});
+          k.loop<UInt>(0, width, kQueryLanes * unitElements,
+                       [&](const UInt &first) {
+                         auto load = [&](Value array) {
+                           return lanes.widen(lanes.load(
+                               lanes.locate(k.input(array) +
+                                            query * width.to<Int>(64) + first),
+                               width - first, exists));
+                         };
+                         SmallVector<Float> outs = load(out);
+                         sum += dot(outs, load(dOut));
+                       });
+        };
+        k.when(
+            k.flag(hasAlignedRows(host, {out, dOut})),
+            [&] { addUnits(getWideUnitElements(element)); },
+            [&] { addUnits(1); });
+        Float delta = warpReduce(sum, 1, kQueryLanes, std::plus<Float>());
+        k.when(exists & (k.lane() % kQueryLanes == 0), [&] {
+          Float shift = floatFromBits(k.input(lse)[query], type) *
+                        k.real(type, -std::numbers::log2e);
+          Buffer numbers = k.output(statistics);
+          numbers.asUnits(2 * numbers.getElementBytes())
+              .store(query, pack({bitsOf(shift), bitsOf(delta)}));
+        });
+      });
+  return statistics;
+}
+
+/// The sizes and the arrays of the sweep over keys.
+static Sweep swapSides(Host &host, const Sweep &queries) {
+  Sweep keys = queries;
+  keys.isTransposed = true;
+  keys.headsPerBatch = host.dim(queries.op.k, 1);
+  Pred isShared = queries.patternHeads == 1;
+  keys.patternHeads = select(isShared, 1, keys.headsPerBatch);
+  keys.merged = queries.sharing.known() == 1
+                    ? queries.sharing
+                    : select(isShared, 1, queries.sharing);
+  keys.repeats = queries.sharing.known() == 1
+                     ? queries.sharing
+                     : select(isShared, queries.sharing, 1);
+  keys.entries = keys.merged * queries.entries;
+  std::swap(keys.rows, keys.positions);
+  std::swap(keys.own, keys.other);
+  return keys;
+}
+
+Sweep emitTransposition(Host &host, const Sweep &queries) {
+  Sweep keys = swapSides(host, queries);
+  Int keyRows = keys.getPatternRows();
+  Int queryRows = queries.getPatternRows();
+  StableSort sort(host, keys.getPatterns(), keys.entries, keyRows,
+                  keys.merged * queryRows);
+
+  // Calls `body` with the merged head, the pattern and the entry of a pair.
+  auto locate = [&](Kernel &k, const Int &segment, const Int &i, auto body) {
+    UInt entries(k.arg(queries.entries));
+    Int head = keys.merged.known() == 1 ? k.i64(0) : Int(UInt(i) / entries);
+    return body(head,
+                PatternReader(k, queries, segment * k.arg(keys.merged) + head,
+                              k.getI64Type()),
+                i - head * Int(entries));
+  };
+  sort.run(
+      // Padding, faults and entries of no row sort behind the last key.
+      [&](Kernel &k, const Int &segment, const Int &i) {
+        return locate(
+            k, segment, i,
+            [&](const Int &, const PatternReader &reader, const Int &entry) {
+              Pred inRow = entry >= reader.getOffset(k.i64(0));
+              inRow &= entry < reader.getOffset(k.arg(queryRows));
+              Int column = Int(reader.loadColumn(entry, inRow)).to(64);
+              return Int(min(UInt(column), UInt(k.arg(keyRows))));
+            });
+      },
+      [&](Kernel &k, const Int &segment, const Int &i) {
+        return locate(k, segment, i,
+                      [&](const Int &head, const PatternReader &reader,
+                          const Int &entry) {
+                        return head * k.arg(queryRows) +
+                               reader.findGroup(entry, 1);
+                      });
+      });
+  keys.columns = sort.getValues();
+
+  Int count = keys.getPatterns() * (keyRows + 1);
+  keys.offsets = host.scratch(host.getCountType(keys.entries), max(count, 1));
+  host.launch("attention_grad_offsets", {ceilDiv(count, kThreads), kThreads},
+              [&](Kernel &k) {
+                UInt i = k.block() * kThreads + k.thread().to(64);
+                UInt perPattern(k.arg(keyRows + 1));
+                k.when(Int(i) < k.arg(count), [&] {
+                  Buffer offsets = k.output(keys.offsets);
+                  offsets.store(i, sort.countBelow(k, Int(i / perPattern),
+                                                   Int(i % perPattern))
+                                       .to<UInt>(offsets.getElementType()));
+                });
+              });
+  return keys;
+}
+
+} // namespace mlir::pluck::kernels

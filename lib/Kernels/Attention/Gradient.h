@@ -1,0 +1,24 @@
+//===- Gradient.h - What the gradient's sweeps need -----------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef PLUCK_LIB_KERNELS_ATTENTION_GRADIENT_H
+#define PLUCK_LIB_KERNELS_ATTENTION_GRADIENT_H
+
+#include "Kernels/Attention/Sweep.h"
+
+namespace mlir::pluck::kernels {
+
+/// Computes `Sweep::statistics`, in the workspace.
+Value emitStatistics(Host &host, Value out, Value dOut, Value lse);
+
+/// Transposes the pattern of a sweep over queries, in the workspace, and gives
+/// the sweep over keys without its results.
+Sweep emitTransposition(Host &host, const Sweep &queries);
+
+} // namespace mlir::pluck::kernels
+
+#endif // PLUCK_LIB_KERNELS_ATTENTION_GRADIENT_H

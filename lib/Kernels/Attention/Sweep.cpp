@@ -1,0 +1,176 @@
+//===- Sweep.cpp - One pass over a pattern --------------------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Kernels/Attention/Sweep.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/TypeUtilities.h"
+
+namespace mlir::pluck::kernels {
+
+Sweep Sweep::overQueries(Host &host, const AttentionOperands &op) {
+  Sweep sweep;
+  sweep.op = op;
+  sweep.offsets = op.offsets;
+  sweep.columns = op.columns;
+  sweep.entries = host.dim(op.columns, 2);
+  sweep.patternBatches = host.dim(op.offsets, 0);
+  sweep.patternHeads = host.dim(op.offsets, 1);
+  sweep.batches = host.dim(op.q, 0);
+  sweep.headsPerBatch = host.dim(op.q, 1);
+  sweep.rows = host.dim(op.q, 2);
+  sweep.positions = host.dim(op.k, 2);
+  sweep.sharing = sweep.headsPerBatch / max(host.dim(op.k, 1), 1);
+  sweep.merged = sweep.repeats = host.i64(1);
+  sweep.widths = {host.dim(op.k, 3), host.dim(op.v, 3)};
+  sweep.own = {op.q, nullptr};
+  sweep.other = {op.k, op.v};
+  return sweep;
+}
+
+PatternReader::PatternReader(Kernel &k, const Sweep &sweep, const Int &pattern,
+                             Type rowType)
+    : k(k), sweep(sweep), pattern(pattern), rowType(rowType),
+      offsets(k.input(sweep.offsets) +
+              pattern * k.arg(sweep.getPatternRows() + 1)) {}
+
+Int PatternReader::getOffset(const Int &patternRow) const {
+  return clamp(offsets.loadIndex(patternRow), 0, k.arg(sweep.entries));
+}
+
+EntryRange PatternReader::getRange(const Int &patternRow) const {
+  Int row = patternRow.to(64);
+  Int begin = offsets.loadIndex(row);
+  Int end = offsets.loadIndex(row + 1);
+  if (sweep.isTransposed)
+    return {begin, end};
+  Int entries = k.arg(sweep.entries);
+  Int at = pattern * k.arg(sweep.getPatternRows() + 1) + row;
+  Pred badBegin = UInt(begin) > UInt(entries);
+  k.reportFault(badBegin | (end < begin) | (end > entries),
+                SparseAttentionOp::BadOffset, select(badBegin, at, at + 1),
+                select(badBegin, begin, end));
+  begin = clamp(begin, 0, entries);
+  return {begin, clamp(end, begin, entries)};
+}
+
+Int PatternReader::findGroup(const Int &entry, int groupRows) const {
+  return findLast(UInt(narrow(ceilDiv(sweep.getPatternRows(), groupRows))),
+                  [&](const UInt &group) {
+                    return offsets.loadIndex(group * groupRows) <= entry;
+                  })
+      .to<Int>(64);
+}
+
+Pred PatternReader::isSoleOwner(const Int &group, int groupRows,
+                                const EntryRange &range) const {
+  // The entries for which bisection gives one answer are an interval.
+  Pred ownsFirst = findGroup(range.begin, groupRows) == group;
+  return ownsFirst & (findGroup(range.end - 1, groupRows) == group);
+}
+
+UInt PatternReader::loadColumn(const Int &entry, const Pred &wanted) const {
+  Buffer columns = k.input(sweep.columns) + pattern * k.arg(sweep.entries);
+  Var<UInt> stored = k.constant<UInt>(columns.getElementType(), -1);
+  k.when(wanted, [&] { stored = columns[entry]; });
+  return stored;
+}
+
+Int PatternReader::checkColumn(const UInt &stored, const Int &entry) const {
+  Int column = Int(stored).to(64);
+  if (sweep.isTransposed)
+    return column.to(rowType);
+  Pred inside =
+      UInt(column) < UInt(k.arg(ceilDiv(sweep.positions, sweep.op.block)));
+  k.reportFault((column != -1) & !inside, SparseAttentionOp::BadColumn,
+                pattern * k.arg(sweep.entries) + entry, column);
+  return select(inside, column.to(rowType), -1);
+}
+
+OtherRow PatternReader::decode(const Int &column, const Int &inBlock) const {
+  int block = sweep.op.block;
+  Int positions = narrow(sweep.positions);
+  Int blocks = narrow(max(ceilDiv(sweep.positions, block), 1));
+  Int mergedHead = sweep.merged.known() == 1 ? column.like(0)
+                                             : Int(UInt(column) / UInt(blocks));
+  Int position = column - mergedHead * blocks;
+  if (block == 1)
+    return {column >= 0, column, position};
+  position = position * block + inBlock;
+  return {(column >= 0) & ((positions % block == 0) | (position < positions)),
+          mergedHead * positions + position, position};
+}
+
+Pred PatternReader::isInOrder(const Int &own, const Int &position) const {
+  if (!sweep.op.causal)
+    return k.boolean(true);
+  // The last query is level with the last key.
+  Int level = own + narrow(sweep.positions - sweep.rows);
+  return sweep.isTransposed ? position >= level : position <= level;
+}
+
+Pred PatternReader::isUnmasked(const Int &own, const Int &position) const {
+  Value mask = sweep.op.attnMask;
+  if (!mask)
+    return k.boolean(true);
+  Int at = sweep.isTransposed
+               ? position.to(64) * k.arg(sweep.rows) + own.to(64)
+               : own.to(64) * k.arg(sweep.positions) + position.to(64);
+  return isNonzero(k.input(mask)[at], getElementTypeOrSelf(mask));
+}
+
+Pred PatternReader::meets(const Int &own, const OtherRow &other) const {
+  Var<Pred> kept = other.exists & isInOrder(own, other.position);
+  if (sweep.op.attnMask)
+    k.when(kept, [&] { kept = isUnmasked(own, other.position); });
+  return kept;
+}
+
+Int HeadReader::getPattern(Kernel &k, const Sweep &sweep, const Int &head) {
+  UInt heads(k.arg(sweep.headsPerBatch));
+  Int batch =
+      select(k.arg(sweep.patternBatches) == 1, 0, Int(UInt(head) / heads));
+  Int patternHeads = k.arg(sweep.patternHeads);
+  return batch * patternHeads +
+         select(patternHeads == 1, 0, Int(UInt(head) % heads));
+}
+
+HeadReader::HeadReader(Kernel &k, const Sweep &sweep, const Int &head,
+                       Type rowType)
+    : PatternReader(k, sweep, getPattern(k, sweep, head), rowType), head(head) {
+}
+
+Int HeadReader::getFirstOtherRow(const Int &repeat) const {
+  Int sharing = k.arg(sweep.sharing);
+  Int otherHead = sweep.isTransposed ? head * sharing + repeat
+                                     : Int(UInt(head) / UInt(sharing));
+  return otherHead * k.arg(sweep.positions);
+}
+
+Pred HeadReader::keepsKey(const Int &key, const Pred &exists) const {
+  Value mask = sweep.op.keyPaddingMask;
+  if (!mask)
+    return exists;
+  Int batch(UInt(head) / UInt(k.arg(sweep.headsPerBatch)));
+  Int keys = k.arg(sweep.isTransposed ? sweep.rows : sweep.positions);
+  Var<Pred> kept = exists;
+  k.when(exists, [&] {
+    kept = isNonzero(k.input(mask)[batch * keys + key.to(64)],
+                     getElementTypeOrSelf(mask));
+  });
+  return kept;
+}
+
+Float getScale(Kernel &k, const Sweep &sweep, double factor) {
+  Type type = getSumType(sweep.op.getElementType());
+  if (sweep.op.scale)
+    return k.real(type, *sweep.op.scale * factor);
+  return k.real(type, factor) /
+         k.apply<math::SqrtOp>(k.arg32(sweep.widths[0]).to<Float>(type));
+}
+
+} // namespace mlir::pluck::kernels

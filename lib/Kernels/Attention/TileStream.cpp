@@ -1,0 +1,312 @@
+//===- TileStream.cpp - Feeds tiles to tensor cores -----------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// A block takes up to 128 own rows that have the same list: one group, of one
+// head or of several that share their entries. Each warp has 16 of them in its
+// registers. A tile's 64 slots are gathered one row at a time, so blocks of any
+// size and the plan's scattered rows load alike. Each 8 threads copy a few
+// neighbouring slots, whose columns they fetch a tile ahead.
+//
+// Shared memory: two stages. One barrier for each tile says both that this
+// stage is full and that the other is free.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Kernels/Attention/TileStream.h"
+
+#include "Kernels/Collectives/Warp.h"
+
+namespace mlir::pluck::kernels {
+
+static constexpr int kMaxBlockRows = 128;
+/// The threads that copy a row side by side, 8 elements each.
+static constexpr int kCopyLanes = 8;
+/// Blocks go through this many heads at once, group by group. Their keys then
+/// stay in the cache, and a long first group starts early.
+static constexpr int kHeadsAtOnce = 16;
+
+TileConfig::TileConfig(const Sweep &sweep, std::array<int64_t, 2> widths)
+    : rows(sweep.op.block == 1 ? kTileSlots : sweep.op.block) {
+  for (int i : {0, 1})
+    columns[i] = static_cast<int>(llvm::alignTo<kTileRows>(widths[i]));
+  heads = std::gcd(
+      static_cast<int>(sweep.getHeadsWithSameEntries().known().value_or(1) %
+                       kMaxBlockRows),
+      kMaxBlockRows / rows);
+  if (sweep.isTransposed && columns[0] + columns[1] > 192)
+    parkedUnits = 4;
+}
+
+int TileConfig::getStageOffset(int part) const {
+  int slotBytes[] = {SharedMatrix::getRowBytes(columns[0]),
+                     SharedMatrix::getRowBytes(columns[1]), 4, 8};
+  return kTileSlots * std::accumulate(slotBytes, slotBytes + part, 0);
+}
+
+TileStream::Place TileStream::findPlace(Kernel &k, const Sweep &sweep,
+                                        const TileConfig &config) {
+  UInt groups(k.arg(ceilDiv(sweep.rows, config.rows)));
+  UInt first = k.block() / (groups * kHeadsAtOnce) * kHeadsAtOnce;
+  UInt count =
+      min(UInt(k.arg(sweep.getHeads() / config.heads)) - first, kHeadsAtOnce);
+  UInt rest = k.block() - first * groups;
+  UInt inBlock =
+      config.heads == 1 ? k.u32(0) : k.warp() / (config.rows / kTileRows);
+  return {Int((first + rest % count) * config.heads + inBlock.to(64)),
+          Int(rest / count)};
+}
+
+TileStream::TileStream(Kernel &k, const Sweep &sweep, const TileConfig &config,
+                       const TilePlan *plan)
+    : k(k), sweep(sweep), config(config), plan(plan),
+      place(findPlace(k, sweep, config)),
+      reader(k, sweep, place.head, k.getI32Type()),
+      firstOwn(place.group.to(32) * config.rows +
+               Int(k.warp() * kTileRows % config.rows)) {
+  range = plan ? plan->getTiles(k, HeadReader::getPattern(k, sweep, place.head),
+                                place.group)
+               : reader.getRange(place.group);
+  UInt length(range.end - range.begin);
+  tiles = (plan ? length : ceilDiv(length * sweep.op.block, kTileSlots))
+              .to<Int>(32);
+}
+
+void TileStream::whenMine(function_ref<void()> body) {
+  if (!plan)
+    return body();
+  k.when(tiles > 0, body,
+         [&] { k.when(k.thread() == 0, [&] { plan->noteRowsLeft(k); }); });
+}
+
+Pred TileStream::isLive(int half) const {
+  Var<Pred> result = reader.keepsOwn(getOwn(half), hasOwnRow(half));
+  if (plan && sweep.isTransposed)
+    k.when(result, [&] {
+      EntryRange entries = reader.getRange(getOwn(half));
+      result = entries.begin < entries.end;
+    });
+  return result;
+}
+
+void TileStream::forEachOwnPair(
+    const Buffer &start, int array, int half,
+    function_ref<void(int, const Buffer &, const Pred &)> body) const {
+  Int width = k.arg(sweep.widths[array]);
+  Buffer words =
+      (start + getOwnRow(half) * width + getTileColumn(k, 0)).asUnits(4);
+  for (int pair = 0; pair < config.columns[array] / 8; ++pair)
+    body(pair, words + 4 * pair, 8 * pair < width);
+}
+
+FactorTile TileStream::loadOwn(int array) const {
+  FactorTile tile;
+  for (int half : {0, 1}) {
+    Registers<UInt> words(config.columns[array] / 8, k.u32(0));
+    k.when(isLive(half), [&] {
+      forEachOwnPair(k.input(sweep.own[array]), array, half,
+                     [&](int pair, const Buffer &at, const Pred &exists) {
+                       words[pair] = at.loadIf(exists);
+                     });
+    });
+    tile[half].assign(words.begin(), words.end());
+  }
+  return tile;
+}
+
+void TileStream::storeOwn(Value result, int array, const SumTile &sums) const {
+  FactorTile rounded = roundTile(sums, sweep.op.getElementType());
+  for (int half : {0, 1}) {
+    // Only the end applies `key_padding_mask` to an own key.
+    Pred isKept = sweep.isTransposed && sweep.op.keyPaddingMask
+                      ? isLive(half)
+                      : k.boolean(true);
+    k.when(hasOwnRow(half), [&] {
+      forEachOwnPair(k.output(result), array, half,
+                     [&](int pair, const Buffer &at, const Pred &exists) {
+                       k.when(exists, [&] {
+                         at.store(select(isKept, rounded[half][pair], 0));
+                       });
+                     });
+    });
+  }
+}
+
+int TileStream::getThreadSlots() const {
+  return kTileSlots * kCopyLanes / config.getThreads();
+}
+
+UInt TileStream::getFirstSlot() const {
+  return k.thread() / kCopyLanes * getThreadSlots();
+}
+
+/// The entry whose block holds this thread's slots.
+Int TileStream::getEntry(const Int &tile) const {
+  return range.begin +
+         Int((UInt(tile).to(64) * kTileSlots + getFirstSlot().to(64)) /
+             sweep.op.block);
+}
+
+UInt TileStream::fetchColumns(const Int &tile) const {
+  if (!plan)
+    return reader.loadColumn(getEntry(tile), getEntry(tile) < range.end);
+  Buffer slots = plan->getSlots(k, range.begin) + getFirstSlot();
+  return (slots + min(tile, tiles - 1) * kTileSlots)
+      .asUnits(4 * getThreadSlots())
+      .load();
+}
+
+SmallVector<OtherRow> TileStream::decodeSlots(const Int &tile,
+                                              const UInt &columns) const {
+  SmallVector<OtherRow> others;
+  if (plan) {
+    for (const UInt &row : unpack(columns, 32))
+      others.push_back({Int(row) >= 0, Int(row), Int(row)});
+  } else {
+    Int column = reader.checkColumn(columns, getEntry(tile));
+    Int inBlock =
+        (tile * kTileSlots + Int(getFirstSlot())) & (sweep.op.block - 1);
+    for (int i = 0; i < getThreadSlots(); ++i)
+      others.push_back(reader.decode(column, inBlock + i));
+  }
+  for (OtherRow &other : others)
+    other.exists = reader.keepsOther(other.position, other.exists);
+  return others;
+}
+
+Buffer TileStream::getStagePart(const Int &tile, int part) const {
+  return k.dynamicShared() + UInt(tile & 1) * config.getStageOffset(4) +
+         config.getStageOffset(part);
+}
+
+void TileStream::startCopies(const Int &tile, const UInt &columns,
+                             const Int &firstRow) const {
+  SmallVector<OtherRow> others = decodeSlots(tile, columns);
+  // Even a copy that reads nothing gets an address inside the array.
+  auto getRow = [](const OtherRow &other) {
+    return UInt(select(other.exists, other.row, 0)).to<Int>(64);
+  };
+  UInt firstColumn = k.thread() % kCopyLanes * 8;
+  for (int array : {0, 1}) {
+    int rowBytes = SharedMatrix::getRowBytes(config.columns[array]);
+    UInt width = k.arg32(sweep.widths[array]);
+    Buffer to = getStagePart(tile, array) +
+                (getFirstSlot() * rowBytes + firstColumn * 2);
+    for (int column = 0; column < config.columns[array];
+         column += 8 * kCopyLanes) {
+      int end = column + 8 * kCopyLanes;
+      Pred inHead = (width >= end) | (firstColumn + column < width);
+      Buffer from = k.input(sweep.other[array]) + firstRow * width.to<Int>(64) +
+                    select(inHead, firstColumn + column, 0);
+      k.when(k.boolean(end <= config.columns[array]) |
+                 (firstColumn + column < config.columns[array]),
+             [&] {
+               for (auto [i, other] : llvm::enumerate(others))
+                 k.copyAsync((to + static_cast<int64_t>(i * rowBytes +
+                                                        2 * size_t(column)))
+                                 .asUnits(16),
+                             from + getRow(other) * width.to<Int>(64),
+                             other.exists & inHead);
+             });
+    }
+  }
+  k.when(firstColumn == 0, [&] {
+    for (auto [i, other] : llvm::enumerate(others)) {
+      UInt slot = getFirstSlot() + i;
+      if (needsPositions())
+        getStagePart(tile, 2).asUnits(4).store(
+            slot, UInt(select(other.exists, other.position, -1)));
+      if (sweep.isTransposed)
+        k.copyAsync(getStagePart(tile, 3).asUnits(8) + slot,
+                    k.input(sweep.statistics).asUnits(8) + firstRow +
+                        getRow(other),
+                    other.exists);
+    }
+  });
+}
+
+Stage TileStream::describe(const Int &tile) const {
+  Stage stage;
+  for (int i : {0, 1})
+    stage.others[i] = {getStagePart(tile, i), sweep.op.getElementType(),
+                       config.columns[i]};
+  stage.positions = getStagePart(tile, 2).asUnits(4);
+  stage.statistics = getStagePart(tile, 3).asUnits(8);
+
+  Pred isWhole = k.boolean(plan || !sweep.op.attnMask);
+  if (plan) {
+    for (int half : {0, 1})
+      stage.bits[half] = plan->getBits(
+          k, range.begin + tile.to(64))[getOwn(half) & (kTileSlots - 1)];
+    isWhole = (stage.bits[0] & stage.bits[1]) == -1;
+  }
+  if (needsPositions())
+    for (const UInt &position :
+         unpack(stage.positions.asUnits(8)[k.lane()], 32)) {
+      isWhole &= Int(position) >= 0;
+      if (!plan)
+        isWhole &= reader.isInOrder(
+            firstOwn + (sweep.isTransposed ? kTileRows - 1 : 0), Int(position));
+    }
+  stage.isPartial = isWhole.known() == 0 ? k.boolean(true) : anyLane(!isWhole);
+  return stage;
+}
+
+void TileStream::run(function_ref<void(const Stage &)> body) {
+  k.loop<Int>(0, k.arg(sweep.repeats), 1, [&](const Int &repeat) {
+    Int firstRow = reader.getFirstOtherRow(repeat);
+    Int zero = tiles.like(0);
+    UInt first = fetchColumns(zero);
+    Var<UInt> columns = fetchColumns(zero + 1);
+    k.when(repeat > 0, [&] { k.barrier(); });
+    k.when(tiles > 0, [&] { startCopies(zero, first, firstRow); });
+    k.loop<Int>(0, tiles, 1, [&](const Int &tile) {
+      k.awaitCopies();
+      k.barrier();
+      k.when(tile + 1 < tiles,
+             [&] { startCopies(tile + 1, columns, firstRow); });
+      columns = fetchColumns(tile + 2);
+      body(describe(tile));
+    });
+  });
+}
+
+void TileStream::mask(const Stage &stage, const UInt &firstSlot, SumTile &tile,
+                      const Float &fill) const {
+  std::array<Registers<Float>, 2> numbers;
+  for (int half : {0, 1})
+    numbers[half].insert(numbers[half].end(), tile[half].begin(),
+                         tile[half].end());
+  k.when(stage.isPartial, [&] {
+    UInt mine = firstSlot + getTileColumn(k, 0);
+    for (int pair = 0; pair < static_cast<int>(tile[0].size()) / 2; ++pair) {
+      int slot = 8 * pair;
+      SmallVector<UInt> positions(2, k.u32(0));
+      if (needsPositions())
+        positions =
+            unpack((stage.positions + mine + slot).asUnits(8).load(), 32);
+      for (int half : {0, 1})
+        for (int i : {0, 1}) {
+          Int position(positions[i]);
+          Pred isKept = position >= 0;
+          if (plan) {
+            UInt word = unpack(stage.bits[half] >> mine.to(64), 32)[slot / 32];
+            isKept &= (word & (1 << (slot % 32 + i))) != 0;
+          } else {
+            isKept &= reader.isInOrder(getOwn(half), position);
+            isKept &= reader.isUnmasked(
+                select(hasOwnRow(half), getOwn(half), 0), max(position, 0));
+          }
+          Var<Float> &number = numbers[half][2 * pair + i];
+          number = select(isKept, number, fill);
+        }
+    }
+  });
+  for (int half : {0, 1})
+    tile[half].assign(numbers[half].begin(), numbers[half].end());
+}
+
+} // namespace mlir::pluck::kernels

@@ -1,0 +1,77 @@
+//===- RowLanes.h - Lanes across a row of floats --------------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef PLUCK_LIB_KERNELS_COLLECTIVES_ROWLANES_H
+#define PLUCK_LIB_KERNELS_COLLECTIVES_ROWLANES_H
+
+#include "Kernels/Collectives/Warp.h"
+
+namespace mlir::pluck::kernels {
+
+/// How a group of lanes holds a row. Its units are dealt out to the lanes in
+/// turn.
+struct RowLayout {
+  Type element;
+  /// The elements of one access.
+  int unitElements;
+  /// The elements in each lane.
+  int laneElements;
+  /// The lanes of a group: a power of two, as a host value.
+  Int lanes;
+};
+
+/// Whether all rows of each of `memrefs`, which are along its last dimension,
+/// start at multiples of 16 bytes.
+Pred hasAlignedRows(Host &host, ArrayRef<Value> memrefs);
+
+/// The elements of `element` in 16 bytes.
+int getWideUnitElements(Type element);
+
+/// This lane's part in its group. A `width` is a row's elements, in 32 bits.
+class RowLanes {
+public:
+  RowLanes(Kernel &k, const RowLayout &layout);
+
+  const UInt &getCount() const { return lanes; }
+  UInt getLaneInGroup() const { return k.lane() & (lanes - 1); }
+  /// Zeros, as many as `widen` gives.
+  SmallVector<Float> getZeros() const;
+
+  /// This lane's first unit of the row at `row`. `load` and `store` take that.
+  Buffer locate(const Buffer &row) const;
+  /// Zeros past the row's end, and where it is not `wanted`.
+  SmallVector<UInt> load(const Buffer &located, const UInt &width,
+                         const Pred &wanted) const;
+  /// The numbers of loaded units, in the type that their sums are kept in.
+  SmallVector<Float> widen(ArrayRef<UInt> units) const;
+  void store(const Buffer &located, const UInt &width,
+             ArrayRef<Float> numbers) const;
+
+  /// Combines each of `values` over the group. The whole warp calls this.
+  SmallVector<Float> reduce(ArrayRef<Float> values,
+                            function_ref<Float(const Float &, const Float &)>
+                                combine = std::plus<Float>()) const;
+
+private:
+  void forEachUnit(
+      const Buffer &located, const UInt &width,
+      function_ref<void(size_t, const Buffer &, const Pred &)> body) const;
+
+  Kernel &k;
+  RowLayout layout;
+  UInt lanes;
+};
+
+/// This lane's part of a dot product.
+Float dot(ArrayRef<Float> a, ArrayRef<Float> b);
+/// `sums += weight * row`.
+void addScaled(Registers<Float> &sums, const Float &weight,
+               ArrayRef<Float> row);
+
+} // namespace mlir::pluck::kernels
+
+#endif // PLUCK_LIB_KERNELS_COLLECTIVES_ROWLANES_H

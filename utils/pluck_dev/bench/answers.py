@@ -1,0 +1,55 @@
+"""Counters mean nothing for a wrong answer, so part of each is checked."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pluck_harness import reference
+from pluck_harness.signatures import BLOCK_PATTERNS, Shape
+from pluck_harness.types import Array, bits
+
+Arrays = list[Array]
+
+
+def _is_close(shape: Shape, found: Array, wanted: Array) -> bool:
+    slack = 1e-5 if shape.element == "f32" else 1e-2
+    return bool(np.abs(found.astype(np.float64) - wanted).max() <= slack * np.abs(wanted).max())
+
+
+def _top_k(shape: Shape, inputs: Arrays, results: Arrays) -> bool:
+    scores = inputs[0][-1].astype(np.float32)
+    return np.array_equal(np.sort(scores[results[1][-1]]), np.sort(scores)[-shape.sizes[2] :])
+
+
+def _lookup(_: Shape, inputs: Arrays, results: Arrays) -> bool:
+    return np.array_equal(bits(results[0][::97]), bits(inputs[0][inputs[1][::97]]))
+
+
+def _re_routing(shape: Shape, inputs: Arrays, results: Arrays) -> bool:
+    gather = reference.moe_re_routing(inputs[0][:, :0], inputs[1])[1]
+    return _lookup(shape, [inputs[0], gather], results)
+
+
+def _attention(shape: Shape, inputs: Arrays, results: Arrays) -> bool:
+    """The last 64 rows or more of the last head: `out`, or `dq`."""
+    q, k, v, offsets, columns, *d_out = (x[-1:, -1:] for x in inputs)
+    block = 64 if shape.variant in BLOCK_PATTERNS else 1
+    clauses: dict[str, Any] = {"block": block, "causal": shape.variant == "window"}
+    operands = (q[:, :, -64:], k, v, offsets[:, :, -64 // block - 1 :], columns)
+    wanted, lse = reference.sparse_attention(*operands, **clauses)
+    if d_out:
+        last = d_out[0][:, :, -64:]
+        wanted = reference.sparse_attention_grad(*operands, wanted, lse, last, **clauses)[0]
+    return _is_close(shape, results[0][-1:, -1:, -64:], wanted)
+
+
+IS_RIGHT: dict[str, Callable[[Shape, Arrays, Arrays], bool]] = {
+    "top_k": _top_k,
+    "lookup": _lookup,
+    "re_routing": _re_routing,
+    "attention": _attention,
+    "attention_step": _attention,
+}
