@@ -1,8 +1,12 @@
 add_pluck_library(PluckToLinalg
   PluckToLinalg/Attention.cpp
   PluckToLinalg/Embedding.cpp
+  PluckToLinalg/EmbeddingGradient.cpp
+  PluckToLinalg/Gate.cpp
+  PluckToLinalg/Ids.cpp
   PluckToLinalg/MoE.cpp
   PluckToLinalg/PluckToLinalg.cpp
+  PluckToLinalg/Selection.cpp
   PluckToLinalg/TensorBuilder.cpp
   PluckToLinalg/TopK.cpp
 

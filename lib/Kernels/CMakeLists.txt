@@ -23,8 +23,17 @@ add_pluck_library(PluckKernels
   Collectives/RowLanes.cpp
   Collectives/Warp.cpp
   Copy.cpp
+  Embedding/Bags.cpp
+  Embedding/Gradient.cpp
   Embedding/Lookup.cpp
+  Embedding/Update.cpp
+  MoE/Dispatch.cpp
+  MoE/Gate.cpp
   MoE/ReRouting.cpp
+  Segments/Finish.cpp
+  Segments/Reduction.cpp
+  Segments/SegmentedSum.cpp
+  Sort/PrefixSums.cpp
   Sort/StableSort.cpp
   TopK/ArgMax.cpp
   TopK/Block.cpp
@@ -38,6 +47,7 @@ add_pluck_library(PluckKernels
   TopK/SubWarp.cpp
   TopK/Tile.cpp
   TopK/Warp.cpp
+  TopK/WarpSelection.cpp
 
   LINK_LIBS
   PluckDialect

@@ -116,7 +116,11 @@ FailureOr<CompiledProgram> pluck::compile(ModuleOp program,
   if (failed(source))
     return failure();
   compiled.source = std::move(*source);
-  for (const CEntry &entry : interface->entries)
+  for (const CEntry &entry : interface->entries) {
     compiled.entryPoints.push_back({entry.name, entry.cName, entry.type});
+    for (const CParameter &result : entry.results)
+      compiled.entryPoints.back().inPlaceArguments.push_back(
+          result.inPlaceWith);
+  }
   return compiled;
 }

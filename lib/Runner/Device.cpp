@@ -47,7 +47,12 @@ public:
   Expected<void *> place(HostTensor &tensor, bool) final {
     return tensor.data->getBufferStart();
   }
-  Error fetch(HostTensor &, const void *) final { return Error::success(); }
+  Error fetch(HostTensor &tensor, const void *placed) final {
+    if (placed != tensor.data->getBufferStart())
+      std::memcpy(tensor.data->getBufferStart(), placed,
+                  tensor.data->getBufferSize());
+    return Error::success();
+  }
   std::optional<double> time(function_ref<void()> work) final {
     auto start = std::chrono::steady_clock::now();
     work();

@@ -36,7 +36,7 @@ static std::string emitThunk(const EntryPoint &entry, bool isPlan) {
   if (isPlan) {
     types.append(2, "void *");
   } else {
-    types.append(entry.type.getNumResults(), "void *");
+    types.append(llvm::count(entry.inPlaceArguments, std::nullopt), "void *");
     types.append({"void *", "size_t", "void *"});
   }
   SmallVector<std::string> arguments;

@@ -104,19 +104,21 @@ private:
 
 class Call {
 public:
-  Call(const LoadedProgram &program, FunctionType type, Device &device)
-      : program(program), type(type), device(device) {}
+  Call(const LoadedProgram &program, const EntryPoint &entry, Device &device)
+      : program(program), entry(entry), type(entry.type), device(device) {}
 
   Error plan(MutableArrayRef<HostTensor> inputs);
   Error place(MutableArrayRef<HostTensor> inputs);
   Expected<RunResult> run(unsigned repeat);
 
 private:
+  Error measure(unsigned repeat);
   Error check(int status) const {
     return status ? createStringError(program.error()) : Error::success();
   }
 
   const LoadedProgram &program;
+  const EntryPoint &entry;
   FunctionType type;
   Device &device;
   size_t workspaceBytes = 0;
@@ -151,21 +153,27 @@ Error Call::plan(MutableArrayRef<HostTensor> inputs) {
 }
 
 Error Call::place(MutableArrayRef<HostTensor> inputs) {
+  void *last = nullptr;
   auto add = [&](Expected<void *> placed) {
     if (placed)
-      arguments.addPointer(placedResults.emplace_back(*placed));
+      arguments.addPointer(last = *placed);
     return placed.takeError();
   };
+  SmallVector<void *> placedInputs;
   for (auto [input, inputType] : llvm::zip(inputs, type.getInputs())) {
     if (isa<TensorType>(inputType))
       if (Error error = add(device.place(input, /*isInput=*/true)))
         return error;
+    placedInputs.push_back(last);
     arguments.addDescription(input, inputType);
   }
-  placedResults.clear();
-  for (HostTensor &result : outcome.results)
-    if (Error error = add(device.place(result, /*isInput=*/false)))
-      return error;
+  for (auto [result, argument] :
+       llvm::zip(outcome.results, entry.inPlaceArguments)) {
+    if (!argument)
+      if (Error error = add(device.place(result, /*isInput=*/false)))
+        return error;
+    placedResults.push_back(argument ? placedInputs[*argument] : last);
+  }
   if (Error error = add(device.allocate(workspaceBytes)))
     return error;
   arguments.addValue(&workspaceBytes);
@@ -178,6 +186,22 @@ Expected<RunResult> Call::run(unsigned repeat) {
   int status = program.call(arguments.get());
   outcome.statistics = device.takeCounters();
   outcome.statistics["workspace_bytes"] = workspaceBytes;
+  status = status ? status : program.check(nullptr);
+  if (status == static_cast<int>(Status::Fault))
+    outcome.fault = program.error();
+  else if (Error error = check(status))
+    return error;
+  // Before the timed calls, which would update an argument in place again.
+  for (auto [result, placed] : llvm::zip(outcome.results, placedResults))
+    if (Error error = device.fetch(result, placed))
+      return error;
+  if (Error error = measure(repeat))
+    return error;
+  return std::move(outcome);
+}
+
+Error Call::measure(unsigned repeat) {
+  int status = 0;
   std::vector<double> times;
   for (unsigned i = 0; i < repeat && status == 0; ++i)
     if (std::optional<double> time =
@@ -187,16 +211,8 @@ Expected<RunResult> Call::run(unsigned repeat) {
   if (!times.empty())
     outcome.statistics["median_us"] =
         (times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2;
-
   status = status ? status : program.check(nullptr);
-  if (status == static_cast<int>(Status::Fault))
-    outcome.fault = program.error();
-  else if (Error error = check(status))
-    return error;
-  for (auto [result, placed] : llvm::zip(outcome.results, placedResults))
-    if (Error error = device.fetch(result, placed))
-      return error;
-  return std::move(outcome);
+  return check(status == static_cast<int>(Status::Fault) ? 0 : status);
 }
 
 Expected<RunResult> pluck::run(const CompiledProgram &program, Device &device,
@@ -205,7 +221,7 @@ Expected<RunResult> pluck::run(const CompiledProgram &program, Device &device,
   Expected<LoadedProgram> loaded = LoadedProgram::build(program);
   if (!loaded)
     return loaded.takeError();
-  Call call(*loaded, program.entryPoints.front().type, device);
+  Call call(*loaded, program.entryPoints.front(), device);
   if (Error error = call.plan(inputs))
     return error;
   if (Error error = call.place(inputs))

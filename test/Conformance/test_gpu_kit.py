@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 
@@ -14,9 +15,16 @@ from pluck_harness.compiler import BUILD
 ROOT = BUILD.parent
 
 
+@pytest.fixture(scope="module")
+def kit(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("kit")
+    write_kit(folder, small_only=True, with_peers=False)
+    return folder
+
+
 @pytest.fixture
-def run(tmp_path):
-    write_kit(tmp_path / "kit", small_only=True, with_peers=False)
+def run(kit, tmp_path):
+    shutil.copytree(kit, tmp_path / "kit")
 
     def call(*arguments, **environment):
         command = [
@@ -60,7 +68,7 @@ def test_timing_runs_the_peers_and_gives_no_time(run):
 def test_one_failure_does_not_stop_the_rest(run, tmp_path):
     source = tmp_path / "kit/sm_90/narrow-rows/prog.c"
     source.write_text(source.read_text().replace("st.global.v4", "@%p1 st.global.v4"))
-    results = run("check", "--only=lookup")
+    results = run("check", "--only=-rows")
     assert [(result["case"], result["ok"]) for result in results] == [
         ("narrow-rows", False),
         ("wide-rows", True),

@@ -27,11 +27,11 @@ def assert_within(found, expected, slack):
     assert not wrong.any(), (np.argwhere(wrong)[:5], found[wrong][:5], expected[wrong][:5])
 
 
-def _types(dynamic, **arrays):
+def types_of(dynamic, **arrays):
     return {name: Type.of(x, dynamic) for name, x in arrays.items() if x is not None}
 
 
-def _run(text, target, arguments, fault, shifted):
+def run(text, target, arguments, fault, shifted):
     outcome = compile_function(text, target)(
         *(x for x in arguments if x is not None), shifted=shifted
     )
@@ -56,11 +56,11 @@ def top_k(
     lengths=None,
 ):
     clauses = f"{'smallest' * smallest} ties({ties}) order({order})"
-    windows = _types(not static, starts=starts, lengths=lengths)
+    windows = types_of(not static, starts=starts, lengths=lengths)
     text = ops.top_k(
         Type.of(scores, not static), k if static else None, clauses, index=index, dim=dim, **windows
     )
-    outcome = _run(text, target, [scores, None if static else k, starts, lengths], fault, shifted)
+    outcome = run(text, target, [scores, None if static else k, starts, lengths], fault, shifted)
     found = outcome.results
     if order == "any":
         # Only padding has a fixed place: last.
@@ -90,9 +90,16 @@ def lookup(target, table, ids, offset=None, *, static=False, fault="", shifted=F
         f"offset({offset})" if literal else "",
         offset=offset is not None and not literal,
     )
-    outcome = _run(text, target, [table, ids, None if literal else offset], fault, shifted)
+    outcome = run(text, target, [table, ids, None if literal else offset], fault, shifted)
     assert_same(outcome.results[0], reference.embedding_lookup(table, ids, offset or 0))
     return outcome
+
+
+def assert_moved(results, expected, used, tail):
+    """The first and the fourth results are rows, of which `tail(any)` leaves only those `used`."""
+    for i, (found, wanted) in enumerate(zip(results, expected, strict=True)):
+        rows = used if tail == "any" and i % 3 == 0 else ...
+        assert_same(found[rows], wanted[rows])
 
 
 def re_routing(
@@ -107,17 +114,19 @@ def re_routing(
     shifted=False,
     idx_type="gather",
     cumulative=False,
+    tail="zero",
 ):
-    types = _types(not static, tokens=tokens, counts=counts, scales=scales)
+    types = types_of(not static, tokens=tokens, counts=counts, scales=scales)
     text = ops.moe_re_routing(
-        clauses=f"idx_type({idx_type}) {'cumulative' * cumulative}", index=index, **types
+        clauses=f"idx_type({idx_type}) {'cumulative' * cumulative} tail({tail})",
+        index=index,
+        **types,
     )
-    outcome = _run(text, target, [tokens, counts, scales], fault, shifted)
+    outcome = run(text, target, [tokens, counts, scales], fault, shifted)
     expected = reference.moe_re_routing(
         tokens, counts, scales, idx_type=idx_type, cumulative=cumulative
     )
-    for found, wanted in zip(outcome.results, expected, strict=True):
-        assert_same(found, wanted)
+    assert_moved(outcome.results, expected, np.arange(len(tokens)) < (expected[1] >= 0).sum(), tail)
     return outcome
 
 
@@ -128,7 +137,7 @@ SUMS = {"f16": 1e-5, "bf16": 1e-5, "f32": 1e-5, "f64": 1e-13}
 
 def _run_attention(build, target, arrays, *, static=False, fault="", shifted=False, **clauses):
     arrays |= {name: clauses.get(name) for name in ("key_padding_mask", "attn_mask")}
-    types = _types(not static, **arrays)
+    types = types_of(not static, **arrays)
     for name in ("offsets", "columns"):
         # A pattern is shared only where its size is a static 1.
         found, sizes = arrays[name].shape, types[name].shape
@@ -136,7 +145,7 @@ def _run_attention(build, target, arrays, *, static=False, fault="", shifted=Fal
         types[name] = Type(types[name].element, (*shared, sizes[2]))
     text = "causal" * clauses.get("causal", False)
     text += "".join(f" {n}({clauses[n]})" for n in ("scale", "block") if clauses.get(n) is not None)
-    outcome = _run(build(clauses=text, **types), target, arrays.values(), fault, shifted)
+    outcome = run(build(clauses=text, **types), target, arrays.values(), fault, shifted)
     return outcome, {name: value for name, value in clauses.items() if value is not None}
 
 

@@ -81,4 +81,4 @@ def test_random(target, seed):
         outcome = checks.re_routing(
             target, tokens, counts, scales, shifted=bool(rng.integers(2)), **clauses
         )
-        assert target == "cpu" or len(outcome.log) == (1 if counts.size <= 2048 else 2)
+        assert target == "cpu" or len(outcome.log) == (1 if counts.size <= 2048 else 3)

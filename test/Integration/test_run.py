@@ -223,3 +223,13 @@ def test_results_are_written_all_or_none(run, tmp_path):
 )
 def test_bad_command(run, program, flags, message):
     assert message in run(program, flags, 1)
+
+
+@pytest.mark.parametrize("device", ["cpu", "sim"])
+def test_an_update_in_place_is_seen_once_and_spares_the_file(run, device):
+    text = ops.sgd_step(Type("f32", (None, 2)), Type("i32", (None,)), 0.5)
+    np.save("grad.npy", np.full((2, 2), 2, np.float32))
+    inputs = "--input table.npy --input ids.npy --input grad.npy"
+    run(text, f"--device {device} {inputs} --output new.npy --repeat 3")
+    assert np.load("new.npy").tolist() == (TABLE - [[1], [0], [1]]).tolist()
+    assert np.load("table.npy").tolist() == TABLE.tolist()

@@ -110,6 +110,8 @@ class Program:
             include = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "include")
             flags = ["-O1", "-shared", "-fPIC", f"-I{include}", str(source), "-o", str(built)]
             subprocess.run([*os.environ.get("CC", "cc").split(), *flags], check=True)
+        # Whether the first result takes the place of the first input.
+        self.in_place = "is written over" in source.with_suffix(".h").read_text()
         self.library = ctypes.CDLL(str(built))
         self.library.prog_error.restype = ctypes.c_char_p
         self.workspace_bytes = ctypes.c_size_t()

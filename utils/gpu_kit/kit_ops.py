@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 import kit_attention
+import kit_rows
 from kit_device import Case, Tensor
 
 DTYPES = {
@@ -18,6 +19,8 @@ DTYPES = {
     "f32": torch.float32,
     "f64": torch.float64,
 }
+# The ops whose results involve no arithmetic.
+EXACT = ("top_k", "lookup", "dispatch", "re_routing")
 TOLERANCES = {torch.float16: 1e-3, torch.bfloat16: 8e-3, torch.float32: 1e-5, torch.float64: 1e-12}
 
 
@@ -29,12 +32,18 @@ def make_inputs(case: Case, device: Any) -> list[Tensor]:
 
     a, _, c, *rest = case["sizes"]
     first = values(*case["inputs"][0])
+    if case["op"] in kit_rows.FUNCTIONS:
+        indices = iter(kit_rows.make_indices(case, device))
+        others = case["inputs"][1:]
+        return [first, *(next(indices) if kind[0] == "i32" else values(*kind) for kind in others)]
     if case["op"] == "lookup":
         ids = torch.randint(a, [c], dtype=torch.int32, device=device)
         ids[0] = a - 1
         return [first, ids]
     if case["op"] == "re_routing":
-        counts = torch.randint(c * rest[0], [a], device=device).bincount(minlength=c * rest[0])
+        runs = torch.randint(c * rest[0], [a], device=device)
+        runs -= runs % rest[0] * (case["variant"] == "one expert")
+        counts = runs.bincount(minlength=c * rest[0])
         return [first, counts.view(c, -1), *(values(*kind) for kind in case["inputs"][2:])]
     if case["op"].startswith("attention"):
         k, v, *d_out = (values(*kind) for kind in case["inputs"][1:3] + case["inputs"][5:])
@@ -49,6 +58,8 @@ def re_route(tokens: Tensor, counts: Tensor, *scales: Tensor) -> list[Tensor]:
 
 
 def expected(case: Case, inputs: list[Tensor]) -> list[Tensor]:
+    if case["op"] in kit_rows.FUNCTIONS:
+        return kit_rows.compute_exactly(case, inputs)
     if case["op"] == "lookup":
         return [torch.nn.functional.embedding(inputs[1], inputs[0])]
     if case["op"] == "re_routing":
@@ -74,10 +85,16 @@ def normalize(case: Case, results: list[Tensor]) -> list[Tensor]:
 def require_equal(
     case: Case, found: list[Tensor], wanted: list[Tensor], exact: bool = False
 ) -> None:
+    if case["op"] == "gate" and not exact:
+        # Scores that differ in their last bits may swap, in a token in a thousand.
+        agree = (found[1] == wanted[1]).all(1)
+        if 1000 * (~agree).sum() > len(agree):
+            raise AssertionError("the experts differ")
+        found, wanted = [found[0][agree]], [wanted[0][agree]]
     for a, b in zip(normalize(case, found), normalize(case, wanted), strict=True):
-        if case["op"].startswith("attention") and not exact:
-            for head, other in zip(a.flatten(0, 1), b.flatten(0, 1), strict=True):
+        if case["op"] not in EXACT and not exact:
+            for part, other in zip(a.flatten().split(2**24), b.flatten().split(2**24), strict=True):
                 slack = TOLERANCES[a.dtype] * max(1, other.abs().max().item())
-                torch.testing.assert_close(head, other, rtol=TOLERANCES[a.dtype], atol=slack)
+                torch.testing.assert_close(part, other, rtol=TOLERANCES[a.dtype], atol=slack)
         elif not torch.equal(a.view(torch.uint8), b.view(torch.uint8)):
             raise AssertionError("the bits of a result differ")

@@ -30,10 +30,13 @@ def _bind(
     program: Program, inputs: list[Tensor], like: list[Tensor], shifted: bool = False
 ) -> tuple[Callable[..., None], list[Tensor]]:
     device = program.device
-    results = [device.empty(tensor.shape, tensor.dtype, shifted) for tensor in like]
-    call = program.bind([device.place(tensor, shifted) for tensor in inputs], results)
+    placed = [device.place(tensor, shifted) for tensor in inputs]
+    results = [
+        device.empty(tensor.shape, tensor.dtype, shifted) for tensor in like[program.in_place :]
+    ]
+    call = program.bind(placed, results)
     device.synchronize()
-    return call, results
+    return call, placed[: program.in_place] + results
 
 
 def check(device: Device, case: Case) -> Result:
@@ -84,7 +87,7 @@ def time(peers: dict[str, dict[str, kit_peers.Maker]], device: Device, case: Cas
     ]
     times["copy"] = device.time([functools.partial(pair[0].copy_, pair[1]) for pair in halves])
     absent = {}
-    for name, make in peers[case["op"]].items():
+    for name, make in peers.get(case["op"], {}).items():
         try:
             times[name] = device.time([make(case, copy) for copy in rotation])
         except Exception as error:

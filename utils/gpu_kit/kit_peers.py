@@ -11,6 +11,7 @@ import torch
 
 import kit_attention
 import kit_ops
+import kit_rows
 from kit_device import HERE, Case, Tensor
 
 Call = Callable[[], Any]
@@ -61,6 +62,11 @@ def _compiled(function: Callable[..., Any]) -> Maker:
     return lambda _, inputs: functools.partial(torch.compile(function, dynamic=False), *inputs)
 
 
+def _rows_peer(case: Case, inputs: list[Tensor], compiles: bool = False) -> Call:
+    function = functools.partial(kit_rows.FUNCTIONS[case["op"]], case)
+    return (_compiled if compiles else _eager)(function)(case, inputs)
+
+
 EAGER: dict[str, dict[str, Maker]] = {
     "top_k": {
         "torch.topk": lambda case, x: (
@@ -70,6 +76,7 @@ EAGER: dict[str, dict[str, Maker]] = {
         "CUB": functools.partial(_library_top_k, "CUB"),
     },
     "lookup": {"PyTorch": _eager(_embed)},
+    **{op: {"PyTorch": _rows_peer} for op in kit_rows.FUNCTIONS},
     "re_routing": {"PyTorch": _eager(kit_ops.re_route)},
     "attention": {"masked SDPA": kit_attention.masked_sdpa, "cuSPARSE": kit_attention.cusparse},
     "attention_step": {"masked SDPA": kit_attention.masked_sdpa},
@@ -79,6 +86,10 @@ EAGER: dict[str, dict[str, Maker]] = {
 COMPILED: dict[str, dict[str, Maker]] = {
     "top_k": {"JAX, with its dispatch": _jax_top_k},
     "lookup": {"torch.compile": _compiled(_embed)},
+    **{
+        op: {"torch.compile": functools.partial(_rows_peer, compiles=True)}
+        for op in ("gate", "dispatch", "combine")
+    },
     "re_routing": {"torch.compile": _compiled(kit_ops.re_route)},
     "attention": {"FlexAttention": kit_attention.flex_attention},
     "attention_step": {"FlexAttention": kit_attention.flex_attention},

@@ -64,7 +64,7 @@ def _build(_: list[str]) -> int:
 
 
 def _demo(_: list[str]) -> int:
-    """Compile and run an example of each op."""
+    """Compile and run an example of each family of ops."""
     _prepare("base")
     return _run_module("demo", [])
 
@@ -77,8 +77,9 @@ def _test(arguments: list[str]) -> int:
 
 
 def _conform(arguments: list[str]) -> int:
-    """Compare with PyTorch on a real model, and run the long test grids."""
+    """Compare with PyTorch, transformers and MindSpore, and run the long test grids."""
     _prepare("base", "torch")
+    install_python("mindspore", VENV / "mindspore")
     return _finish(_pytest("test/Conformance", " ".join(arguments)))
 
 

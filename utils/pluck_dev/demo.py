@@ -1,4 +1,4 @@
-"""`./dev demo`: each example on a GPU or the simulator, against the CPU."""
+"""`./dev demo`: an example of each family on a GPU or the simulator, against the CPU."""
 
 from __future__ import annotations
 

@@ -32,6 +32,13 @@ SMALL = [
     Shape("large-k", "top_k", "f32", (2, 9000, 4500)),
     Shape("narrow-rows", "lookup", "f16", (50, 24, 300)),
     Shape("wide-rows", "lookup", "f32", (50, 1500, 40)),
+    Shape("few-bags", "bag", "f16", (50, 72, 20, 30), variant="skewed"),
+    Shape("hot-ids", "lookup_grad", "bf16", (60, 40, 500), variant="Zipf"),
+    Shape("table-ops", "table_ops", "f32", (1500, 4, 42, 100)),
+    Shape("few-tokens", "gate", "f32", (30, 96, 4, 4, 2)),
+    Shape("few-choices", "dispatch", "bf16", (20, 1200, 2, 6)),
+    Shape("many-choices", "dispatch", "i8", (600, 16, 7, 9), variant="align(8)"),
+    Shape("few-slots", "combine", "f64", (9, 300, 3)),
     Shape("few-runs", "re_routing", "i8", (100, 2304, 4, 8), variant="scales"),
     Shape("many-runs", "re_routing", "bf16", (300, 40, 50, 60)),
     Shape("heads-f32", "attention", "f32", (1, 2, 2, 64, 64, 900), variant="random"),
@@ -45,6 +52,8 @@ SMALL = [
 LARGE = [
     Shape("large-top-k", "top_k", "bf16", (16400, 131072, 64)),
     Shape("large-lookup", "lookup", "f16", (2**21 + 1, 1024, 4096)),
+    Shape("large-grad", "lookup_grad", "f16", (2**21 + 1, 1024, 4096)),
+    Shape("large-dispatch", "dispatch", "i8", (38000, 7168, 8, 256)),
     Shape("large-re-route", "re_routing", "i8", (300000, 7168, 8, 32)),
     Shape("large-attention", "attention", "bf16", (1, 17, 17, 2**20, 128, 2**23), variant="band"),
 ]

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import re
+import subprocess
 from pathlib import Path
 
-from .environment import BUILD, ROOT
+from .environment import BUILD, LLVM, ROOT
 
 NOTICE = "<!-- Written by `./dev docs` from the .td files under include/. -->\n"
 
@@ -18,14 +20,14 @@ These rules hold for every op.
   types. A clause that holds a tensor gives its type itself.
 - **Shapes.** Static sizes that disagree are a verifier error. Dynamic ones are an error from the host
   code, before any launch. Both quote the number of the constraint.
-- **Repeatable.** The same inputs give the same bits on every run, except under `order(any)`. Rounding
+- **Repeatable.** The same inputs give the same bits on every run, except under `order(any)` and `tail(any)`. Rounding
   may differ between releases, targets, devices, shapes and alignments. Results that need no arithmetic
   never differ.
 - **Faults.** No contents of a tensor make a kernel crash or hang. Data that breaks an op's rule gives
   the result stated below, and the [generated C](c-interface.md#faults) reports it. An op whose results
   are unused may report nothing.
-- **Stable.** The custom syntax, bytecode and each op's C++ builder with a `Clauses` struct or an
-  `offset` stay valid in later releases. The generic form and internal ops may change.
+- **Stable.** The custom syntax, bytecode and each op's C++ builder that infers its result types
+  stay valid in later releases. The generic form and internal ops may change.
 """  # noqa: E501
 
 PASSES = """# Passes
@@ -49,24 +51,33 @@ def _read(name: str) -> str:
     return re.sub(r"^#(#+ )", r"\1", text, flags=re.M)
 
 
+def _read_meanings() -> dict[str, dict[str, str]]:
+    """For each op, the description of each operand and result."""
+    includes = [f"-I{ROOT / 'include'}", f"-I{LLVM / 'include'}"]
+    source = ROOT / "include/pluck/Dialect/Pluck/IR/PluckOps.td"
+    command = [str(LLVM / "bin/llvm-tblgen"), "--dump-json", *includes, str(source)]
+    records = json.loads(subprocess.check_output(command))
+    return {
+        op["opName"]: {
+            name: records[value["def"]]["summary"]
+            for value, name in op["arguments"]["args"] + op["results"]["args"]
+            if "OpVariable" in records[value["def"]]["!superclasses"]
+        }
+        for op in map(records.get, records["!instanceof"]["Pluck_Op"])
+    }
+
+
 def _read_ops() -> str:
     """Without the generic form's attributes, and with what each operand means."""
-    folder = ROOT / "include/pluck/Dialect/Pluck/IR"
-    sources = "".join(path.read_text() for path in sorted(folder.glob("*Ops.td")))
+    meanings = _read_meanings()
     text = _read("Dialect/Pluck/IR/PluckOps.md")
     text = re.sub(r"Syntax:\n\n```.*?```|### Attributes:.*?</table>", "", text, flags=re.S)
     text = re.sub(r"\| Description \|\n.*", "| Meaning | Elements |\n|---|---|---|", text)
     sections = []
     for section in re.split(r"(?m)^(?=## )", text)[1:]:
         name = section.split("`")[1].removeprefix("pluck.")
-        definition = sources.split(f'Pluck_Operator<"{name}"')[1].split("\n}\n")[0]
-        for meaning, operand in re.findall(r'"([^"]*)">:\$(\w+)', definition):
-            section = section.replace(
-                f"| `{operand}` | dense", f"| `{operand}` | {meaning} | dense"
-            )
-            section = section.replace(
-                f"| `{operand}` | index", f"| `{operand}` | {meaning} | index"
-            )
+        for operand, meaning in meanings[name].items():
+            section = section.replace(f"\n| `{operand}` | ", f"\n| `{operand}` | {meaning} | ")
         sections.append(re.sub(r"dense tensor \(.*?\) of (.*) values", r"\1", section))
     return "\n" + "".join(sections)
 

@@ -7,19 +7,26 @@ from collections.abc import Mapping
 from .types import Type
 
 
-def _function(
+def function(
     op: str,
     operands: Mapping[str, Type],
     clauses: str,
     named: Mapping[str, Type | None],
     results: list[Type],
+    in_place: bool = False,
 ) -> str:
-    """`named` are the clauses that take a value. Those that are None are left out."""
+    """`named` are the clauses that take a value. Those that are None are left out.
+
+    With `in_place`, the result takes the first operand's place.
+    """
     present = {name: kind for name, kind in named.items() if kind}
-    arguments = ", ".join(f"%{name}: {kind}" for name, kind in {**operands, **present}.items())
+    declared = [f"%{name}: {kind}" for name, kind in {**operands, **present}.items()]
+    declared[0] += " {pluck.in_place = 0}" * in_place
+    arguments = ", ".join(declared)
     values = [f"{n}(%{n})" if t.shape is None else f"{n}(%{n} : {t})" for n, t in present.items()]
-    # k is required, so it comes first either way.
-    listed = [*values, clauses] if "k" in present else [clauses, *values]
+    # k and rows are required, so they come first either way.
+    required = sum(name in ("k", "rows") for name in present)
+    listed = [*values[:required], clauses, *values[required:]]
     names = ", ".join(f"%r{i}" for i in range(len(results)))
     types = ", ".join(map(str, results))
     return (
@@ -46,14 +53,14 @@ def top_k(
     results = [Type(scores.element, tuple(shape)), Type(index, tuple(shape))]
     named = {"k": Type("index") if k is None else None, "starts": starts, "lengths": lengths}
     clauses = f"{'' if k is None else f'k({k})'} {clauses} dim({dim})"
-    return _function("top_k", {"scores": scores}, clauses, named, results)
+    return function("top_k", {"scores": scores}, clauses, named, results)
 
 
 def embedding_lookup(table: Type, ids: Type, clauses: str = "", *, offset: bool = False) -> str:
     """With `offset`, it is a third argument."""
     rows = Type(table.element, (*ids.sizes, table.sizes[1]))
     named = {"offset": Type("index") if offset else None}
-    return _function("embedding_lookup", {"table": table, "ids": ids}, clauses, named, [rows])
+    return function("embedding_lookup", {"table": table, "ids": ids}, clauses, named, [rows])
 
 
 def moe_re_routing(
@@ -62,7 +69,7 @@ def moe_re_routing(
     results = [tokens, Type(index, tokens.sizes[:1]), Type(counts.element, counts.sizes[1:])]
     operands = {"tokens": tokens, "counts": counts}
     results += [scales] if scales else []
-    return _function("moe_re_routing", operands, clauses, {"scales": scales}, results)
+    return function("moe_re_routing", operands, clauses, {"scales": scales}, results)
 
 
 def sparse_attention(
@@ -81,7 +88,7 @@ def sparse_attention(
     results += [Type("f64" if q.element == "f64" else "f32", q.sizes[:3])] if lse else []
     operands = {"q": q, "keys": k, "v": v, "offsets": offsets, "columns": columns}
     masks = {"key_padding_mask": key_padding_mask, "attn_mask": attn_mask}
-    return _function("sparse_attention", operands, clauses, masks, results)
+    return function("sparse_attention", operands, clauses, masks, results)
 
 
 def sparse_attention_grad(
@@ -101,7 +108,29 @@ def sparse_attention_grad(
     operands = {"q": q, "keys": k, "v": v, "offsets": offsets, "columns": columns}
     operands |= {"out": out, "lse": lse, "d_out": d_out}
     masks = {"key_padding_mask": key_padding_mask, "attn_mask": attn_mask}
-    return _function("sparse_attention_grad", operands, clauses, masks, [q, k, v])
+    return function("sparse_attention_grad", operands, clauses, masks, [q, k, v])
+
+
+def spell(**clauses: object) -> str:
+    """Literal clauses. True is a bare keyword, and None and False are left out."""
+    present = {n: v for n, v in clauses.items() if v is not None and v is not False}
+    return " ".join(name if v is True else f"{name}({v})" for name, v in present.items())
+
+
+def sgd_step(table: Type, ids: Type, rate: float) -> str:
+    """Takes the table, which it updates in place, the ids and their rows' gradients."""
+    grad = Type(table.element, (ids.sizes[0], table.sizes[1]))
+    return f"""func.func @f(%table: {table} {{pluck.in_place = 0}}, %ids: {ids}, %grad: {grad})
+    -> {table} {{
+  %c0 = arith.constant 0 : index
+  %v = tensor.dim %table, %c0 : {table}
+  %rows, %d, %count = pluck.embedding_lookup_sparse_grad %grad, %ids rows(%v)
+      : {grad}, {ids} -> {ids}, {grad}, tensor<i64>
+  %new = pluck.embedding_update %table, %rows, %d mode(add) scale({-rate})
+      : {table}, {ids}, {grad} -> {table}
+  return %new : {table}
+}}
+"""
 
 
 def attention_step(q: Type, k: Type, offsets: Type, columns: Type, clauses: str = "") -> str:

@@ -75,6 +75,10 @@ class Function:
         is_result = re.compile(r"result\d+").fullmatch
         self.inputs = [Type.parse(text) for field, text in fields if not is_result(field)]
         self.results = [Type.parse(text) for field, text in fields if is_result(field)]
+        # The argument of each result that is updated in place.
+        names = [field for field, _ in fields]
+        pairs = re.findall(r"result(\d+) is written over (\w+)", comment)
+        self.in_place = {int(result): names.index(argument) for result, argument in pairs}
 
     def _require(self, status: int) -> None:
         if status != OK:
@@ -108,7 +112,7 @@ class Function:
     def launch(
         self, shapes: Sequence[Any], addresses: Sequence[int], workspace: int, stream: int = 0
     ) -> None:
-        """Queues a call. `addresses` has each input, each result and then the workspace."""
+        """Queues a call. `addresses` has each input, each other result, and then the workspace."""
         outputs = [ctypes.c_void_p(address) for address in addresses[len(self.inputs) :]]
         tail = [*outputs, ctypes.c_size_t(workspace), ctypes.c_void_p(stream)]
         self._require(
@@ -155,10 +159,16 @@ class Function:
                 if kind.shape is not None:
                     assert x.dtype == DTYPES[kind.element], f"{x.dtype} is not {kind.element}"
                     device.write(addresses[-1], x)
-            placed = [place(result.nbytes, shifted * result.itemsize) for result in results]
+            placed = [
+                addresses[self.in_place[i]]
+                if i in self.in_place
+                else place(result.nbytes, shifted * result.itemsize)
+                for i, result in enumerate(results)
+            ]
+            apart = [address for i, address in enumerate(placed) if i not in self.in_place]
             if simulator:
                 simulator.take_log()
-            self.launch(shapes, [*addresses, *placed, place(workspace, 0)], workspace)
+            self.launch(shapes, [*addresses, *apart, place(workspace, 0)], workspace)
             log = simulator.take_log() if simulator else []
             fault = self.check()
             for address, result in zip(placed, results, strict=True):

@@ -84,6 +84,60 @@ def moe_re_routing(
     ]
 
 
+def moe_dispatch(
+    tokens: Array, experts: Array, scales: Array | None = None, *, num_experts: int, align: int = 1
+) -> list[Array]:
+    flat = experts.ravel()
+    slots = np.full(flat.shape, -1)
+    source = np.full(flat.size + num_experts * (align - 1), -1)
+    valid = flat[(flat >= 0) & (flat < num_experts)]
+    start = 0
+    for expert in np.unique(valid):
+        choices = np.flatnonzero(flat == expert)
+        slots[choices] = start + np.arange(len(choices))
+        source[slots[choices]] = choices // experts.shape[1]
+        start += -(-len(choices) // align) * align
+    return [
+        _take_rows(tokens, source),
+        slots.reshape(experts.shape),
+        np.bincount(valid, minlength=num_experts),
+        *([] if scales is None else [_take_rows(scales, source)]),
+    ]
+
+
+def moe_gate(
+    logits: Array,
+    k: int,
+    *,
+    score: str = "softmax",
+    bias: Array | None = None,
+    groups: int = 1,
+    keep_groups: int | None = None,
+    renormalize: bool = False,
+    scale: float = 1,
+) -> tuple[Array, Array]:
+    """Scores are in f64, so it may choose otherwise where two are closer than f32 can tell."""
+    x = logits.astype(np.float64)
+    with np.errstate(all="ignore"):
+        powers = np.exp(x - np.fmax.reduce(x, 1, keepdims=True, initial=-1e300))
+        totals = powers.sum(1, keepdims=True)
+        softmax = np.where(totals == 0, 0, powers / totals)
+        scores = softmax if score == "softmax" else 1 / (1 + np.exp(-x))
+        merits = x if bias is None else scores + bias.astype(np.float64)
+        grouped = merits.reshape(len(x), groups, x.shape[1] // groups)
+        best = top_k(grouped, 1 if bias is None else 2)[0].sum(2)
+        kept = top_k(best, keep_groups or groups, order="index")[1]
+        members = (kept[..., None] * grouped.shape[2] + np.arange(grouped.shape[2])).reshape(
+            len(x), kept.shape[1] * grouped.shape[2]
+        )
+        experts = np.take_along_axis(
+            members, top_k(np.take_along_axis(merits, members, 1), k)[1], 1
+        )
+        weights = np.take_along_axis(scores, experts, 1)
+        sums = weights.sum(1, keepdims=True) if renormalize else np.ones((1, 1))
+        return np.where(sums == 0, 0, weights / sums) * scale, experts
+
+
 def _attention_rows(
     q: Array,
     k: Array,
@@ -94,7 +148,7 @@ def _attention_rows(
     attn_mask: Array | None = None,
     causal: bool = False,
     block: int = 1,
-) -> Iterator[tuple[tuple[int, ...], tuple[int, int, Array]]]:
+) -> Iterator[tuple[tuple[int, ...], Any]]:
     """The index in q of each row that keeps a key, and the index in k of those keys."""
     batches, heads, rows, _ = q.shape
     keys = k.shape[2]

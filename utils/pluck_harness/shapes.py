@@ -13,6 +13,9 @@ def _one_launch(traffic: float, issue: float) -> dict[str, float]:
 
 ANY = "order(any)"
 
+BAGS = {"launches": 2, "traffic": 1.1, "issue": 30}
+DENSE_GRADIENT = {"launches": 8, "traffic": 1.15}
+SKEWED_GRADIENT = DENSE_GRADIENT | {"balance": 2}
 ON_TENSOR_CORES = {"launches": 1, "mma_share": 0.12}
 ATTENTION = [
     Shape(
@@ -82,6 +85,32 @@ SHAPES = [
     Shape("lookup-llama", "lookup", "bf16", (128256, 4096, 32768), _one_launch(1.05, 15)),
     Shape("lookup-gpt2", "lookup", "f32", (50257, 768, 65536), _one_launch(1.05, 15)),
     Shape("lookup-narrow", "lookup", "f32", (10**6, 32, 2**20), _one_launch(1.15, 40)),
+    *(
+        Shape(
+            name,
+            "bag",
+            "f32",
+            (10**7, 128, 8192, 100),
+            BAGS | more,
+            variant,
+            simulated=(10**6, 128, 8192, 100),
+        )
+        for name, variant, more in [("bags", "", {}), ("bags-skewed", "skewed", {"balance": 2})]
+    ),
+    Shape("grad-llama", "lookup_grad", "bf16", (128256, 4096, 32768), DENSE_GRADIENT),
+    Shape("grad-gpt2", "lookup_grad", "f32", (50257, 768, 65536), DENSE_GRADIENT),
+    Shape("grad-llama-zipf", "lookup_grad", "bf16", (128256, 4096, 32768), SKEWED_GRADIENT, "Zipf"),
+    Shape("grad-gpt2-zipf", "lookup_grad", "f32", (50257, 768, 65536), SKEWED_GRADIENT, "Zipf"),
+    Shape("grad-llama-3", "lookup_grad", "bf16", (128256, 4096, 32768), SKEWED_GRADIENT, "3 ids"),
+    Shape("grad-gpt2-3", "lookup_grad", "f32", (50257, 768, 65536), SKEWED_GRADIENT, "3 ids"),
+    Shape("sgd-step", "sgd_step", "f32", (10**6, 64, 65536)),
+    Shape("gate", "gate", "f32", (8192, 256, 8, 8, 4), {"launches": 1, "per_token": 450}),
+    Shape("dispatch", "dispatch", "bf16", (4096, 7168, 8, 256), {"launches": 3, "traffic": 1.05}),
+    Shape("dispatch-decode", "dispatch", "bf16", (128, 7168, 8, 256), {"launches": 1}),
+    Shape("combine", "combine", "bf16", (4096, 7168, 8), _one_launch(1.05, 80)),
+    Shape(
+        "re-route-wide", "re_routing", "bf16", (8192, 7168, 256, 256), {"balance": 2}, "one expert"
+    ),
     Shape("re-route", "re_routing", "bf16", (32768, 7168, 8, 32), _one_launch(1.05, 20)),
     Shape("re-route-i8", "re_routing", "i8", (32768, 7168, 8, 32), _one_launch(1.05, 20), "scales"),
     Shape(

@@ -49,6 +49,7 @@ class Shape:
 
 
 AT_LEAST = {"blocks", "mma_share"}
+SGD_RATE = 0.5
 
 
 def _i32(*sizes: int) -> Type:
@@ -75,7 +76,7 @@ def _lookup(s: Shape, rows: int, width: int, ids: int) -> Signature:
 
 
 def _re_routing(s: Shape, tokens: int, width: int, ranks: int, experts: int) -> Signature:
-    """The variant is "scales"."""
+    """The variant is "scales", or "one expert" that takes every token."""
     inputs = s.tensor(tokens, width), Type("i64", (ranks, experts))
     scales = Type("f32", (tokens,)) if s.variant == "scales" else None
     return Signature(
@@ -83,6 +84,123 @@ def _re_routing(s: Shape, tokens: int, width: int, ranks: int, experts: int) -> 
         [*inputs, *([scales] if scales else [])],
         2 * tokens * (width * s.element_bytes + (4 if scales else 0)),
         s.describe(f"{tokens} x {width} {s.element}, {ranks} x {experts} counts"),
+    )
+
+
+def _single(
+    s: Shape,
+    op: str,
+    inputs: dict[str, Type],
+    clauses: str,
+    results: list[Type],
+    floor: int,
+    text: str,
+    **named: Type,
+) -> Signature:
+    program = ops.function(op, inputs, clauses, named, results)
+    return Signature(program, [*inputs.values(), *named.values()], floor, s.describe(text))
+
+
+def _bag(s: Shape, rows: int, width: int, bags: int, size: int) -> Signature:
+    """The variant "skewed" gives the bags sizes that follow a power law."""
+    return _single(
+        s,
+        "embedding_bag",
+        {"table": s.tensor(rows, width), "ids": _i32(bags * size), "offsets": _i32(bags + 1)},
+        "mode(sum)",
+        [s.tensor(bags, width)],
+        bags * (size + 1) * width * s.element_bytes,
+        f"{bags} bags of {size}, {rows} x {width} {s.element}",
+    )
+
+
+def _lookup_grad(s: Shape, rows: int, width: int, ids: int) -> Signature:
+    """The variant is how the ids are spread: evenly, by "Zipf" or over "3 ids"."""
+    return _single(
+        s,
+        "embedding_lookup_grad",
+        {"grad": s.tensor(ids, width), "ids": _i32(ids)},
+        f"rows({rows})",
+        [s.tensor(rows, width)],
+        (ids + rows) * width * s.element_bytes,
+        f"{ids} ids, {rows} x {width} {s.element}",
+    )
+
+
+def _sgd_step(s: Shape, rows: int, width: int, ids: int) -> Signature:
+    """A sparse gradient and an update in place. The floor is for distinct ids."""
+    inputs = s.tensor(rows, width), _i32(ids)
+    return Signature(
+        ops.sgd_step(*inputs, SGD_RATE),
+        [*inputs, s.tensor(ids, width)],
+        3 * ids * width * s.element_bytes,
+        f"{ids} ids, {rows} x {width} {s.element}",
+    )
+
+
+def _table_ops(s: Shape, rows: int, width: int, bags: int, size: int) -> Signature:
+    """The remaining ops on a table, side by side. It is for checks, not for times."""
+    table, ids, offsets = s.tensor(rows, width), _i32(bags * size), _i32(bags + 1)
+    grad, values, weights = (
+        s.tensor(bags, width),
+        s.tensor(bags * size, width),
+        s.tensor(bags * size),
+    )
+    results = f"{table}, {weights}, {table}, {table}, {table}"
+    program = f"""func.func @f(%t: {table}, %i: {ids}, %o: {offsets}, %g: {grad}, %v: {values})
+    -> ({results}) {{
+  %0 = pluck.embedding_bag_grad %g, %i, %o rows({rows}) mode(max) table(%t : {table})
+      : {grad}, {ids}, {offsets} -> {table}
+  %1 = pluck.embedding_bag_weights_grad %g, %t, %i, %o
+      : {grad}, {table}, {ids}, {offsets} -> {weights}
+  %2 = pluck.embedding_renorm %t, %i max_norm(1) : {table}, {ids} -> {table}
+  %3 = pluck.embedding_update %t, %i, %v mode(set) : {table}, {ids}, {values} -> {table}
+  %rows, %d, %n = pluck.embedding_lookup_sparse_grad %v, %i rows({rows})
+      : {values}, {ids} -> {ids}, {values}, tensor<i64>
+  %4 = pluck.embedding_update %t, %rows, %d mode(add) : {table}, {ids}, {values} -> {table}
+  return %0, %1, %2, %3, %4 : {results}
+}}
+"""
+    return Signature(program, [table, ids, offsets, grad, values], 1024, "")
+
+
+def _gate(s: Shape, tokens: int, experts: int, k: int, groups: int, kept: int) -> Signature:
+    return _single(
+        s,
+        "moe_gate",
+        {"logits": s.tensor(tokens, experts)},
+        f"k({k}) score(sigmoid) groups({groups}) keep_groups({kept}) renormalize scale(2.5)",
+        [Type("f32", (tokens, k)), _i32(tokens, k)],
+        tokens * (experts * s.element_bytes + 8 * k),
+        f"{tokens} x {experts} {s.element}, k {k}, {kept} of {groups} groups",
+        bias=Type("f32", (experts,)),
+    )
+
+
+def _dispatch(s: Shape, tokens: int, width: int, k: int, experts: int) -> Signature:
+    """The variant is "align(8)", or none."""
+    rows = tokens * k + 7 * experts * bool(s.variant)
+    return _single(
+        s,
+        "moe_dispatch",
+        {"tokens": s.tensor(tokens, width), "experts": _i32(tokens, k)},
+        f"num_experts({experts}) {s.variant}",
+        [s.tensor(rows, width), _i32(tokens, k), _i32(experts)],
+        (tokens + rows) * width * s.element_bytes,
+        f"{tokens} x {width} {s.element}, {k} of {experts} experts",
+    )
+
+
+def _combine(s: Shape, tokens: int, width: int, k: int) -> Signature:
+    return _single(
+        s,
+        "moe_combine",
+        {"x": s.tensor(tokens * k, width), "slots": _i32(tokens, k)},
+        "",
+        [s.tensor(tokens, width)],
+        tokens * (k + 1) * width * s.element_bytes,
+        f"{tokens} x {width} {s.element}, {k} choices",
+        weights=Type("f32", (tokens, k)),
     )
 
 
@@ -121,7 +239,14 @@ def _attention(
 SIGNATURES: dict[str, Callable[..., Signature]] = {
     "top_k": _top_k,
     "lookup": _lookup,
+    "bag": _bag,
+    "lookup_grad": _lookup_grad,
+    "sgd_step": _sgd_step,
+    "table_ops": _table_ops,
+    "gate": _gate,
+    "dispatch": _dispatch,
     "re_routing": _re_routing,
+    "combine": _combine,
     "attention": _attention,
     "attention_step": _attention,
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -59,15 +60,60 @@ def _any_bits(kind: Type, rng: Rng) -> Array:
 
 
 def _normal(kind: Type, rng: Rng) -> Array:
-    return rng.standard_normal(_sizes(kind), np.float32).astype(DTYPES[kind.element])
+    """Large arrays repeat after a prime number of elements, which is faster to make."""
+    numbers = rng.standard_normal(min(math.prod(_sizes(kind)), 4194301), np.float32)
+    return np.resize(numbers.astype(DTYPES[kind.element]), _sizes(kind))
 
 
 def _lookup(shape: Shape, rng: Rng, table: Type, ids: Type) -> list[Array]:
     return [_any_bits(table, rng), rng.integers(0, shape.sizes[0], _sizes(ids), np.int32)]
 
 
+def _bag(shape: Shape, rng: Rng, table: Type, ids: Type, _: Type) -> list[Array]:
+    rows, _width, bags, size = shape.sizes
+    weights = 1 / rng.permutation(np.arange(1, bags + 1))
+    sizes = (
+        rng.multinomial(bags * size, weights / weights.sum()) if shape.variant else [size] * bags
+    )
+    offsets = np.cumsum([0, *sizes]).astype(np.int32)
+    return [_normal(table, rng), rng.integers(0, rows, _sizes(ids), np.int32), offsets]
+
+
+def _lookup_grad(shape: Shape, rng: Rng, grad: Type, ids: Type) -> list[Array]:
+    """Frequent ids are low ones, as in a tokenizer's vocabulary."""
+    ranks = np.arange(1, shape.sizes[0] + 1)
+    weights = {"": ranks > 0, "Zipf": ranks**-1.15, "3 ids": ranks <= 3}[shape.variant]
+    chosen = rng.choice(len(ranks), _sizes(ids), p=weights / weights.sum())
+    return [_normal(grad, rng), chosen.astype(np.int32)]
+
+
+def _sgd_step(shape: Shape, rng: Rng, table: Type, ids: Type, grad: Type) -> list[Array]:
+    return [
+        _normal(table, rng),
+        rng.integers(0, shape.sizes[0], _sizes(ids), np.int32),
+        _normal(grad, rng),
+    ]
+
+
+def _gate(_: Shape, rng: Rng, logits: Type, bias: Type) -> list[Array]:
+    return [_normal(logits, rng), _normal(bias, rng) / 10]
+
+
+def _dispatch(shape: Shape, rng: Rng, tokens: Type, _: Type) -> list[Array]:
+    count, _width, k, experts = shape.sizes
+    return [_any_bits(tokens, rng), rng.random((count, experts)).argsort()[:, :k].astype(np.int32)]
+
+
+def _combine(_: Shape, rng: Rng, rows: Type, slots: Type, weights: Type) -> list[Array]:
+    order = rng.permutation(_sizes(rows)[0]).reshape(_sizes(slots)).astype(np.int32)
+    return [_normal(rows, rng), order, _normal(weights, rng)]
+
+
 def _re_routing(shape: Shape, rng: Rng, tokens: Type, counts: Type, *scales: Type) -> list[Array]:
     shares = rng.dirichlet(np.full(np.prod(_sizes(counts)), 4.0))
+    if shape.variant == "one expert":
+        shares = shares * (np.arange(len(shares)) % shape.sizes[3] == 0)
+        shares /= shares.sum()
     runs = rng.multinomial(shape.sizes[0], shares).reshape(_sizes(counts))
     return [_any_bits(tokens, rng), runs, *(_normal(kind, rng) for kind in scales)]
 
@@ -79,7 +125,13 @@ def _attention(shape: Shape, rng: Rng, *kinds: Type) -> list[Array]:
 
 MAKERS: dict[str, Callable[..., list[Array]]] = {
     "lookup": _lookup,
+    "bag": _bag,
+    "lookup_grad": _lookup_grad,
+    "sgd_step": _sgd_step,
+    "gate": _gate,
+    "dispatch": _dispatch,
     "re_routing": _re_routing,
+    "combine": _combine,
     "attention": _attention,
     "attention_step": _attention,
 }

@@ -11,6 +11,7 @@
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/BuiltinTypes.h"
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -33,6 +34,8 @@ struct EntryPoint {
   std::string cName;
   /// Its type in the program, on tensors.
   FunctionType type;
+  /// For each result, the argument whose place it takes, if any.
+  std::vector<std::optional<unsigned>> inPlaceArguments;
 };
 
 struct CompiledProgram {

@@ -27,8 +27,7 @@ static bool isDenseCopy(Operation *op) {
          llvm::all_of(op->getOperandTypes(), [](Type type) {
            auto memref = dyn_cast<MemRefType>(type);
            return memref && memref.getLayout().isIdentity() &&
-                  (isCopyable(memref.getElementType()) ||
-                   memref.getElementType().isInteger(1));
+                  isStorable(memref.getElementType());
          });
 }
 

@@ -247,10 +247,12 @@ SmallVector<Tensor> AttentionLowering::lower(SparseAttentionGradOp gradient) {
   return results;
 }
 
+template <>
 SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, SparseAttentionOp op) {
   return AttentionLowering(b, AttentionOperands::of(op)).lower(op);
 }
 
+template <>
 SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, SparseAttentionGradOp op) {
   return AttentionLowering(b, AttentionOperands::of(op)).lower(op);
 }

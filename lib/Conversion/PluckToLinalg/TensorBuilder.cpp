@@ -24,6 +24,12 @@ SmallVector<Int> TensorBuilder::dims(Value tensor) {
       [&](int64_t i) { return dim(tensor, i); });
 }
 
+Int TensorBuilder::countElements(Value tensor) {
+  SmallVector<Int> sizes = dims(tensor);
+  return std::accumulate(sizes.begin(), sizes.end(), i64(1),
+                         std::multiplies<Int>());
+}
+
 Int TensorBuilder::size(OpFoldResult size) {
   if (std::optional<int64_t> number = getConstantIntValue(size))
     return i64(*number);
@@ -63,6 +69,31 @@ Tensor TensorBuilder::emptyResult(unsigned number) {
 Tensor TensorBuilder::fill(const Tensor &tensor, Value element) {
   return {*this,
           linalg::FillOp::create(*this, element, tensor.get()).getResult(0)};
+}
+
+Value TensorBuilder::flatten(Value tensor, int64_t count) {
+  auto type = cast<RankedTensorType>(tensor.getType());
+  if (count == 1)
+    return tensor;
+  int64_t joined = count == 0 ? 2 : count;
+  int64_t rank = count == 0 ? type.getRank() + 1 : type.getRank();
+  SmallVector<ReassociationIndices> groups;
+  if (type.getRank() > 0)
+    groups.push_back(llvm::to_vector<2>(llvm::seq(joined)));
+  for (int64_t i = joined; i < rank; ++i)
+    groups.push_back({i});
+  if (count > 1)
+    return tensor::CollapseShapeOp::create(*this, tensor, groups);
+  return tensor::ExpandShapeOp::create(
+      *this, RankedTensorType(RankedTensorType::Builder(type).insertDim(1, 0)),
+      tensor, groups);
+}
+
+Value TensorBuilder::tabulate(const Int &size,
+                              function_ref<Int(const Int &)> valueAt) {
+  return generate(scratch(getI64Type(), size),
+                  [&](ArrayRef<Int> i, Value) { return valueAt(i[0]).get(); })
+      .get();
 }
 
 Value TensorBuilder::read(Value tensor, ArrayRef<Int> indices) {

@@ -31,6 +31,7 @@ public:
 
   Int dim(Value tensor, int64_t dimension);
   SmallVector<Int> dims(Value tensor);
+  Int countElements(Value tensor);
   Int size(OpFoldResult size);
 
   /// An uninitialized tensor. Sizes that `type` has as static are ignored.
@@ -40,6 +41,9 @@ public:
   /// One of the type and the sizes of the op's result.
   Tensor emptyResult(unsigned number);
   Tensor fill(const Tensor &tensor, Value element);
+
+  /// `tensor` with its first `count` dimensions, which may be none, as one.
+  Value flatten(Value tensor, int64_t count);
 
   Value read(Value tensor, ArrayRef<Int> indices);
   /// An element of an index tensor, widened.
@@ -73,6 +77,9 @@ public:
       ArrayRef<Tensor> outputs, int64_t axis,
       function_ref<void(ArrayRef<Int>, kernels::Registers<Tensor> &)> body);
 
+  /// A tensor of i64 with `valueAt` each index.
+  Value tabulate(const Int &size, function_ref<Int(const Int &)> valueAt);
+
   /// Sequential loops over `sizes`, with the indices and their flat position.
   void forEachIndex(ArrayRef<Int> sizes,
                     function_ref<void(ArrayRef<Int>, const Int &)> body);
@@ -84,12 +91,10 @@ private:
   SmallVector<Value> toIndices(ArrayRef<Int> indices);
 };
 
-/// Each gives the op's results.
-SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, EmbeddingLookupOp op);
-SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, MoEReRoutingOp op);
-SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, SparseAttentionOp op);
-SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, SparseAttentionGradOp op);
-SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, TopKOp op);
+/// Gives the op's results. Each family's file has the specializations for its
+/// ops.
+template <typename OpTy>
+SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, OpTy op);
 
 } // namespace mlir::pluck
 

@@ -5,73 +5,18 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// A row's indices are its own scratch. They form a heap with the worst entry on
-// top, which each later score may replace, and heapsort then lists them: O(n
-// log k) in all. The values are a gather by those indices.
+// A row's indices are the scratch of its selection. The values are a gather by
+// those indices.
 //
 //===----------------------------------------------------------------------===//
 
-#include "Conversion/PluckToLinalg/TensorBuilder.h"
+#include "Conversion/PluckToLinalg/Selection.h"
 
 namespace mlir::pluck {
 
 namespace {
 struct Window {
   Int start, length;
-};
-
-/// Whether the first position is listed before the second.
-using Precedes = function_ref<Pred(const Int &, const Int &)>;
-
-/// A heap in a tensor, whose top is the entry that is listed last.
-class Heap {
-public:
-  Heap(TensorBuilder &b, Var<Tensor> &slots, Precedes precedes)
-      : b(b), slots(slots), precedes(precedes) {}
-
-  Int at(const Int &slot) const { return b.readIndex(slots.get(), slot); }
-
-  /// Puts `entry` where it belongs in the subtree of `root`, whose entry is
-  /// gone.
-  void sink(const Int &entry, const Int &root, const Int &size) const {
-    Var<Int> hole = size.like(root);
-    Var<Pred> moved = b.boolean(true);
-    b.whileLoop([&] { return moved & (2 * hole + 1 < size); },
-                [&] {
-                  Int left = 2 * hole + 1;
-                  Int right = min(left + 1, size - 1);
-                  Int leftEntry = at(left);
-                  Int child =
-                      select(precedes(leftEntry, at(right)), right, left);
-                  Int childEntry = at(child);
-                  moved = precedes(entry, childEntry);
-                  b.when(moved, [&] {
-                    b.writeIndex(slots, hole, childEntry);
-                    hole = child;
-                  });
-                });
-    b.writeIndex(slots, hole, entry);
-  }
-
-  void build(const Int &size) const {
-    b.loop<Int>(0, size / 2, 1, [&](const Int &i) {
-      Int root = size / 2 - 1 - i;
-      sink(at(root), root, size);
-    });
-  }
-
-  void sort(const Int &size) const {
-    b.loop<Int>(1, size, 1, [&](const Int &i) {
-      Int last = at(size - i);
-      b.writeIndex(slots, size - i, at(0));
-      sink(last, 0, size - i);
-    });
-  }
-
-private:
-  TensorBuilder &b;
-  Var<Tensor> &slots;
-  Precedes precedes;
 };
 } // namespace
 
@@ -101,17 +46,6 @@ static void checkWindows(TensorBuilder &b, TopKOp op, const Int &size) {
   });
 }
 
-/// Whether score `x` is greater than `y`, with NaN above all.
-static Pred isGreater(const UInt &x, const UInt &y, Type element) {
-  if (isa<IntegerType>(element))
-    return Int(x) > Int(y);
-  Type wide = getSumType(element);
-  Float first = floatFromBits(x, element).to(wide);
-  Float second = floatFromBits(y, element).to(wide);
-  return (!(first <= second)) &
-         (second <= second.builder().real(wide, INFINITY));
-}
-
 static APInt getWorstBits(Type element, bool smallest) {
   if (auto type = dyn_cast<FloatType>(element))
     return APFloat::getInf(type.getFloatSemantics(), !smallest)
@@ -121,6 +55,7 @@ static APInt getWorstBits(Type element, bool smallest) {
                   : APInt::getSignedMinValue(width);
 }
 
+template <>
 SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, TopKOp op) {
   int64_t axis = op.getAxis();
   Type element = op.getScores().getType().getElementType();
@@ -143,24 +78,16 @@ SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, TopKOp op) {
       if (op.getSmallest())
         std::swap(x, y);
       Pred winsTie = op.getTies() == Ties::First ? i < j : i > j;
-      return isGreater(x, y, element) | (winsTie & !isGreater(y, x, element));
+      return beats(x, y, element, winsTie);
     };
-    b.loop<Int>(0, k, 1, [&](const Int &i) {
-      b.writeIndex(outputs[0], i, select(i < kept, i, -1));
-    });
-    Heap heap(b, outputs[0], byScore);
-    heap.build(kept);
-    b.loop<Int>(kept, select(kept > 0, window.length, 0), 1, [&](const Int &i) {
-      b.when(byScore(i, heap.at(0)), [&] { heap.sink(i, 0, kept); });
-    });
+    b.loop<Int>(kept, k, 1,
+                [&](const Int &i) { b.writeIndex(outputs[0], i, b.i64(-1)); });
+    selectFirst(b, outputs[0], kept, window.length, byScore);
     if (op.getOrder() == Order::Value)
-      heap.sort(kept);
-    if (op.getOrder() == Order::Index) {
-      auto byIndex = [](const Int &i, const Int &j) { return i < j; };
-      Heap positions(b, outputs[0], byIndex);
-      positions.build(kept);
-      positions.sort(kept);
-    }
+      sortEntries(b, outputs[0], kept, byScore);
+    if (op.getOrder() == Order::Index)
+      sortEntries(b, outputs[0], kept,
+                  [](const Int &i, const Int &j) { return i < j; });
   };
   Tensor indices = b.forEachRow(b.emptyResult(1), axis, selectRow).front();
 

@@ -32,7 +32,7 @@ Value emitStatistics(Host &host, Value out, Value dOut, Value lse) {
   host.launch(
       "attention_grad_statistics",
       {ceilDiv(queries, kThreads / kQueryLanes), kThreads}, [&](Kernel &k) {
-        Int query((k.block() * kThreads + k.thread().to(64)) / kQueryLanes);
+        Int query(UInt(k.globalThread()) / kQueryLanes);
         Pred exists = query < k.arg(queries);
         UInt width = k.arg32(host.dim(out, 3));
         Var<Float> sum = k.real(type, 0);
@@ -126,17 +126,14 @@ Sweep emitTransposition(Host &host, const Sweep &queries) {
 
   Int count = keys.getPatterns() * (keyRows + 1);
   keys.offsets = host.scratch(host.getCountType(keys.entries), max(count, 1));
-  host.launch("attention_grad_offsets", {ceilDiv(count, kThreads), kThreads},
-              [&](Kernel &k) {
-                UInt i = k.block() * kThreads + k.thread().to(64);
-                UInt perPattern(k.arg(keyRows + 1));
-                k.when(Int(i) < k.arg(count), [&] {
-                  Buffer offsets = k.output(keys.offsets);
-                  offsets.store(i, sort.countBelow(k, Int(i / perPattern),
-                                                   Int(i % perPattern))
-                                       .to<UInt>(offsets.getElementType()));
-                });
-              });
+  host.launchEach("attention_grad_offsets", count,
+                  [&](Kernel &k, const Int &i) {
+                    UInt perPattern(k.arg(keyRows + 1));
+                    Int offset = sort.countBelow(k, Int(UInt(i) / perPattern),
+                                                 Int(UInt(i) % perPattern));
+                    Buffer offsets = k.output(keys.offsets);
+                    offsets.store(i, offset.to<UInt>(offsets.getElementType()));
+                  });
   return keys;
 }
 

@@ -35,7 +35,7 @@ static constexpr int kShortRowEntries = 32;
 
 /// The elements in each lane, for heads that need no more than a warp.
 static int getNarrowElements(const Sweep &sweep) {
-  return sweep.op.getElementType().isF64() ? 4 : 8;
+  return getLaneElements(sweep.op.getElementType());
 }
 
 /// The largest power of two that divides `x`, or `limit` if that is less.

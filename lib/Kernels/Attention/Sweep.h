@@ -70,11 +70,6 @@ struct Sweep {
   Value statistics;
 };
 
-/// The entries from `begin` up to `end`.
-struct EntryRange {
-  Int begin, end;
-};
-
 /// What an entry names.
 struct OtherRow {
   Pred exists;

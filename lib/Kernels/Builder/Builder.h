@@ -171,6 +171,11 @@ using UInt = Scalar<Kind::Unsigned>;
 using Float = Scalar<Kind::Float>;
 using Pred = Scalar<Kind::Predicate>;
 
+/// The entries from `begin` up to `end`.
+struct EntryRange {
+  Int begin, end;
+};
+
 /// The bits that `x` needs: 0 for 0, 3 for 4 to 7.
 UInt bitLength(const UInt &x);
 /// The least power of two that is `x` or more. `x` is at least 1.
@@ -183,6 +188,8 @@ Float floatFromBits(const UInt &bits, Type type);
 /// Whether the integer or float of `type` that has these bits differs from
 /// zero.
 Pred isNonzero(const UInt &bits, Type type);
+/// NaN if either is.
+Float maximum(const Float &a, const Float &b);
 Float fma(const Float &a, const Float &b, const Float &c);
 
 /// Creates scalars and structured control flow. A `Var` that a body assigns is
@@ -226,6 +233,9 @@ public:
     forLoop(begin, end, step, T::kKind == Kind::Unsigned,
             [&](Value i) { body(T(*this, i)); });
   }
+
+  /// The same from 0, unrolled if it is known to run 4 times at most.
+  void shortLoop(const UInt &end, int64_t step, function_ref<void(UInt)> body);
 
 private:
   template <typename T>

@@ -139,6 +139,15 @@ void Builder::forLoop(const detail::Operand &begin, const detail::Operand &end,
   assignChanged(before, changed, op.getResults());
 }
 
+void Builder::shortLoop(const UInt &end, int64_t step,
+                        function_ref<void(UInt)> body) {
+  std::optional<int64_t> last = end.known();
+  if (!last || *last > 4 * step)
+    return loop<UInt>(0, end, step, body);
+  for (int64_t i = 0; i < *last; i += step)
+    body(end.like(i));
+}
+
 void Builder::whileLoop(function_ref<Pred()> condition,
                         function_ref<void()> body) {
   InsertPoint outside = saveInsertionPoint();

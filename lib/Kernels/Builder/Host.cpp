@@ -115,6 +115,14 @@ void Host::launch(const Twine &name, const Launch &shape,
   });
 }
 
+void Host::launchEach(const Twine &name, const Int &count,
+                      function_ref<void(Kernel &, const Int &)> body) {
+  constexpr int kThreads = 256;
+  launch(name, {ceilDiv(count, kThreads), kThreads}, [&](Kernel &k) {
+    k.when(k.globalThread() < k.arg(count), [&] { body(k, k.globalThread()); });
+  });
+}
+
 Buffer Kernel::importBuffer(Value memref, bool written) {
   if (!memref)
     return {};

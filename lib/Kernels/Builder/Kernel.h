@@ -63,6 +63,9 @@ public:
 
   void launch(const Twine &name, const Launch &shape,
               function_ref<void(Kernel &)> body);
+  /// Launches a thread for each `i` in `[0, count)`.
+  void launchEach(const Twine &name, const Int &count,
+                  function_ref<void(Kernel &, const Int &)> body);
 
 private:
   friend class Kernel;
@@ -106,6 +109,10 @@ public:
   /// The warp's number in the whole launch, in 64 bits.
   UInt globalWarp() const;
 
+  /// The thread's number in the whole launch, in 64 bits.
+  Int globalThread() const {
+    return Int(block() * threads().to(64) + thread().to(64));
+  }
   /// The number of the highest bit that is set in `word`, which has one.
   UInt findHighestBit(const UInt &word);
 

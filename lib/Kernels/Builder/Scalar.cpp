@@ -202,6 +202,10 @@ Pred isNonzero(const UInt &bits, Type type) {
   return nonzero;
 }
 
+Float maximum(const Float &a, const Float &b) {
+  return a.builder().apply<arith::MaximumFOp>(a, b);
+}
+
 Float fma(const Float &a, const Float &b, const Float &c) {
   return {a.builder(),
           math::FmaOp::create(a.builder(), a.get(), b.get(), c.get())};

@@ -24,9 +24,8 @@ static constexpr int kInFlight = 4;
 BlockDigitRanks::BlockDigitRanks(Kernel &k, const UInt &items, const UInt &bins,
                                  Type placeType)
     : k(k), items(items), bins(bins) {
-  auto room = static_cast<int>(
-      std::min<int64_t>(bins.known().value_or(kMaxBins), kMaxBins));
-  counts = k.shared(k.getI32Type(), kWarps * room);
+  auto room = static_cast<int>(bins.known().value_or(kMaxBins));
+  counts = k.shared(k.getIntegerType(room > kMaxBins ? 16 : 32), kWarps * room);
   starts = k.shared(placeType, room);
 }
 
@@ -48,11 +47,14 @@ void BlockDigitRanks::walk(
             UInt digit = digitOf(keys[i]);
             UInt peers = findEqualLanes(select(item < end, digit, -1));
             UInt earlier = ballotRank(k, peers);
-            UInt counter = mine[digit];
+            UInt counter = mine[digit].to(32);
             k.syncWarp();
             k.when(item < end, [&] {
-              k.when(earlier == 0,
-                     [&] { mine.store(digit, counter + countOnes(peers)); });
+              k.when(earlier == 0, [&] {
+                mine.store(
+                    digit,
+                    (counter + countOnes(peers)).to(counts.getElementType()));
+              });
               visit(item, keys[i], counter + earlier);
             });
             k.syncWarp();
@@ -71,7 +73,7 @@ void BlockDigitRanks::count(KeyAt keyAt, DigitOf digitOf) {
 UInt BlockDigitRanks::getCount(const UInt &bin) const {
   UInt total = k.u32(0);
   for (int warp = 0; warp < kWarps; ++warp)
-    total += counts[warp * bins + bin];
+    total += counts[warp * bins + bin].to(32);
   return total.to(starts.getElementType());
 }
 
@@ -81,7 +83,7 @@ void BlockDigitRanks::placeBins(function_ref<Share(const UInt &)> shareOf) {
       [&](const UInt &bin) {
         Share share = shareOf(bin);
         starts.store(bin, share.skipped);
-        UInt earlier = k.u32(0);
+        UInt earlier = k.constant<UInt>(counts.getElementType(), 0);
         for (int warp = 0; warp < kWarps; ++warp) {
           UInt count = counts[warp * bins + bin];
           counts.store(warp * bins + bin, earlier);

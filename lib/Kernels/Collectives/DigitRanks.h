@@ -19,7 +19,9 @@ class BlockDigitRanks {
 public:
   static constexpr int kThreads = 256;
   static constexpr int kMaxBits = 10;
+  /// The most bins, and the most where there are under 2^16 items.
   static constexpr int kMaxBins = 1 << kMaxBits;
+  static constexpr int kMaxBinsOfFew = 2 * kMaxBins + 1;
 
   /// An item's key, from its 32-bit number. It may be asked for twice.
   using KeyAt = function_ref<UInt(const UInt &)>;

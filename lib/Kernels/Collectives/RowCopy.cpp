@@ -38,6 +38,11 @@ RowSplit::RowSplit(const Int &rows, const Int &rowBytes, const Int &warpBytes)
   pieceBytes = roundUp(ceilDiv(bytes, pieces), 16 * kWarpSize);
 }
 
+RowSplit RowSplit::ofGather(const Int &rows, const Int &rowBytes) {
+  return {rows, rowBytes,
+          min(rows * rowBytes / (kMultiprocessors * 64), 16 * 1024)};
+}
+
 Int RowSplit::getBlocks() const {
   return ceilDiv(ceilDiv(rows, rowsPerWarp) * pieces, kThreads / kWarpSize);
 }
@@ -53,7 +58,7 @@ WarpRowCopy::WarpRowCopy(Host &host, Kernel &k, const RowSplit &split)
 }
 
 struct WarpRowCopy::Job {
-  /// Both in bytes. The destination is at the warp's first row and byte.
+  /// Both in bytes. Each is at the warp's first byte of row 0.
   Buffer source, destination;
   /// Where this lane's row starts in the source, or a negative number.
   Int sourceOffset;
@@ -62,14 +67,28 @@ struct WarpRowCopy::Job {
   Int bytes;
 };
 
+void WarpRowCopy::scatterBy(const Int &count, DestinationOf rowOfCopy) {
+  copies = count;
+  destinationOf = rowOfCopy;
+}
+
+/// Calls `body` with each place of the warp's row number `row`.
+void WarpRowCopy::forEachDestination(const Job &job, const UInt &row,
+                                     function_ref<void(const Buffer &)> body) {
+  Int own = firstRow + row.to<Int>(64);
+  if (!destinationOf)
+    return body(job.destination + own * job.rowBytes);
+  k.loop<Int>(0, copies, 1, [&](const Int &copy) {
+    Int to = destinationOf(own, copy);
+    k.when(to >= 0, [&] { body(job.destination + to * job.rowBytes); });
+  });
+}
+
 void WarpRowCopy::copyWide(const Job &job, int unit) {
   UInt units = UInt(job.bytes) / unit;
   k.loop<UInt>(0, rowCount, 1, [&](const UInt &row) {
     Int offset(shuffle(UInt(job.sourceOffset), row));
     Buffer from = (job.source + offset).asUnits(unit) + k.lane();
-    Buffer to =
-        (job.destination + row.to<Int>(64) * job.rowBytes).asUnits(unit) +
-        k.lane();
     k.loop<UInt>(0, units, kBatchUnits, [&](const UInt &first) {
       auto batch = [&](const UInt &count, const Pred &isReal) {
         // Spelled so that a static count leaves only the partial warp a test.
@@ -81,8 +100,11 @@ void WarpRowCopy::copyWide(const Job &job, int unit) {
         for (int i = 0; i < kInFlight; ++i)
           data.push_back(
               (from + first + i * kWarpSize).loadIf(has(i) & isReal));
-        for (int i = 0; i < kInFlight; ++i)
-          k.when(has(i), [&] { (to + first).store(i * kWarpSize, data[i]); });
+        forEachDestination(job, row, [&](const Buffer &start) {
+          Buffer to = start.asUnits(unit) + k.lane() + first;
+          for (int i = 0; i < kInFlight; ++i)
+            k.when(has(i), [&] { to.store(i * kWarpSize, data[i]); });
+        });
       };
       UInt count = min(units - first, kBatchUnits).to(32);
       k.when(
@@ -103,49 +125,72 @@ void WarpRowCopy::copyNarrow(const Job &job, int unit) {
   UInt total = rowCount * units;
   // The high half of `i * inverse` is `i / units`, for every `i` below 2^19.
   UInt inverse = (UINT32_MAX / max(units, 1)).to(64) + 1;
-  Buffer to = job.destination.asUnits(unit);
+  auto getRowOf = [&](const UInt &at) {
+    return ((at.to(64) * inverse) >> 32).to(32);
+  };
+  Buffer to = (job.destination + firstRow * job.rowBytes).asUnits(unit);
   k.loop<UInt>(0, total, kBatchUnits, [&](const UInt &first) {
     UInt mine = first + k.lane();
     SmallVector<UInt> data;
     for (int i = 0; i < kInFlight; ++i) {
       UInt at = mine + i * kWarpSize;
-      UInt row = ((at.to(64) * inverse) >> 32).to(32);
+      UInt row = getRowOf(at);
       Int offset(shuffle(UInt(job.sourceOffset), row));
       data.push_back(((job.source + offset).asUnits(unit) + (at - row * units))
                          .loadIf((at < total) & (offset >= 0)));
     }
-    for (int i = 0; i < kInFlight; ++i)
-      k.when(mine + i * kWarpSize < total,
-             [&] { (to + mine).store(i * kWarpSize, data[i]); });
+    for (int i = 0; i < kInFlight; ++i) {
+      UInt at = mine + i * kWarpSize;
+      k.when(at < total, [&] {
+        if (!destinationOf)
+          return (to + mine).store(i * kWarpSize, data[i]);
+        forEachDestination(job, getRowOf(at), [&](const Buffer &start) {
+          start.asUnits(unit).store(at - getRowOf(at) * units, data[i]);
+        });
+      });
+    }
   });
 }
 
-void WarpRowCopy::copy(const RowArrays &arrays, const Int &sourceRow,
-                       const Int &begin, const Int &bytes) {
-  Buffer source = k.input(arrays.source);
-  int element = source.getElementBytes();
-  Int rowBytes = k.arg(arrays.rowBytes);
-  Job job = {source.asUnits(1) + begin,
-             k.output(arrays.destination).asUnits(1) +
-                 (firstRow * rowBytes + begin),
-             sourceRow * rowBytes, rowBytes, bytes};
-  auto copyIn = [&](int unit) {
-    k.when(
-        rowBytes <= kNarrowBytes, [&] { copyNarrow(job, unit); },
-        [&] { copyWide(job, unit); });
-  };
+/// Calls `body` in a branch for each unit that `arrays` may allow.
+static void chooseUnit(Host &host, Kernel &k, const RowArrays &arrays,
+                       function_ref<void(int)> body) {
+  int element = k.output(arrays.destination).getElementBytes();
   auto allows = [&](int unit) {
     return k.flag(((arrays.rowBytes & (unit - 1)) == 0) &
                   host.isAligned(arrays.source, unit) &
                   host.isAligned(arrays.destination, unit));
   };
   k.when(
-      allows(16), [&] { copyIn(16); },
+      allows(16), [&] { body(16); },
       [&] {
         k.when(
-            element < 4 ? allows(4) : k.boolean(false), [&] { copyIn(4); },
-            [&] { copyIn(element); });
+            element < 4 ? allows(4) : k.boolean(false), [&] { body(4); },
+            [&] { body(element); });
       });
+}
+
+void warpClearRow(Host &host, Kernel &k, Value memref, const Int &row) {
+  RowArrays arrays = {memref, memref, getRowBytes(host, memref)};
+  Int rowBytes = k.arg(arrays.rowBytes);
+  chooseUnit(host, k, arrays, [&](int unit) {
+    Buffer to = (k.output(memref).asUnits(1) + row * rowBytes).asUnits(unit);
+    k.loop<UInt>(k.lane().to(64), UInt(rowBytes) / unit, kWarpSize,
+                 [&](const UInt &i) { to.store(i, 0); });
+  });
+}
+
+void WarpRowCopy::copy(const RowArrays &arrays, const Int &sourceRow,
+                       const Int &begin, const Int &bytes) {
+  Int rowBytes = k.arg(arrays.rowBytes);
+  Job job = {k.input(arrays.source).asUnits(1) + begin,
+             k.output(arrays.destination).asUnits(1) + begin,
+             sourceRow * rowBytes, rowBytes, bytes};
+  chooseUnit(host, k, arrays, [&](int unit) {
+    k.when(
+        rowBytes <= kNarrowBytes, [&] { copyNarrow(job, unit); },
+        [&] { copyWide(job, unit); });
+  });
 }
 
 void WarpRowCopy::copyPiece(const RowArrays &arrays, const Int &sourceRow) {

@@ -21,6 +21,9 @@ struct RowSplit {
   /// more.
   RowSplit(const Int &rows, const Int &rowBytes, const Int &warpBytes);
 
+  /// Gives a warp enough to spread the cost of finding its rows, while leaving
+  /// a small copy warps for every multiprocessor.
+  static RowSplit ofGather(const Int &rows, const Int &rowBytes);
   Int getBlocks() const;
 
   Int rows;
@@ -55,8 +58,20 @@ public:
   /// The same for all of each row, in arrays of another width than the split's.
   void copyWhole(const RowArrays &arrays, const Int &sourceRow);
 
+  /// The row that receives a source row's copy of this number, or -1.
+  using DestinationOf = function_ref<Int(const Int &, const Int &)>;
+  /// From here on the split's rows are those of the source. Each is read once
+  /// and written `copies` times, and the `sourceRow` of a copy is `getRow()`.
+  void scatterBy(const Int &copies, DestinationOf destinationOf);
+  /// Leaves out the rows from `end` on.
+  void limitRows(const Int &end) {
+    rowCount = clamp(end - firstRow, 0, rowCount.to<Int>(64)).to<UInt>(32);
+  }
+
 private:
   struct Job;
+  void forEachDestination(const Job &job, const UInt &row,
+                          function_ref<void(const Buffer &)> body);
 
   void copy(const RowArrays &arrays, const Int &sourceRow, const Int &begin,
             const Int &bytes);
@@ -70,7 +85,12 @@ private:
   Int piece;
   Int pieces;
   Int pieceBytes;
+  Int copies;
+  DestinationOf destinationOf;
 };
+
+/// The warp fills a row of `memref` with zero bits.
+void warpClearRow(Host &host, Kernel &k, Value memref, const Int &row);
 
 /// The bytes in a row of `memref`: in all its dimensions but the first.
 Int getRowBytes(Host &host, Value memref);

@@ -26,6 +26,25 @@ Pred hasAlignedRows(Host &host, ArrayRef<Value> memrefs) {
   return aligned;
 }
 
+int getLaneElements(Type element) { return element.isF64() ? 4 : 8; }
+
+RowLayout getSlabLayout(Host &host, Value memref) {
+  auto type = cast<MemRefType>(memref.getType());
+  Type element = type.getElementType();
+  int unitElements = getWideUnitElements(element);
+  Int needed =
+      ceilDiv(host.dim(memref, type.getRank() - 1), getLaneElements(element));
+  return {element, unitElements, getLaneElements(element),
+          ceilPowerOfTwo(clamp(needed, std::max(unitElements, 4), kWarpSize))};
+}
+
+void chooseUnit(Host &host, const RowLayout &layout, ArrayRef<Value> memrefs,
+                function_ref<void(const RowLayout &)> body) {
+  host.when(
+      hasAlignedRows(host, memrefs), [&] { body(layout); },
+      [&] { body({layout.element, 1, layout.laneElements, layout.lanes}); });
+}
+
 RowLanes::RowLanes(Kernel &k, const RowLayout &layout)
     : k(k), layout(layout), lanes(k.arg32(layout.lanes)) {}
 
@@ -70,26 +89,37 @@ SmallVector<UInt> RowLanes::load(const Buffer &located, const UInt &width,
   return {data.begin(), data.end()};
 }
 
-SmallVector<Float> RowLanes::widen(ArrayRef<UInt> units) const {
-  SmallVector<Float> numbers;
+SmallVector<UInt> RowLanes::split(ArrayRef<UInt> units, Type element) const {
+  SmallVector<UInt> elements;
   for (const UInt &unit : units)
-    for (const UInt &bits :
-         unpack(unit, layout.element.getIntOrFloatBitWidth()))
-      numbers.push_back(
-          floatFromBits(bits, layout.element).to(getSumType(layout.element)));
-  return numbers;
+    llvm::append_range(elements, unpack(unit, element.getIntOrFloatBitWidth()));
+  return elements;
+}
+
+SmallVector<Float> RowLanes::widen(ArrayRef<UInt> units) const {
+  return llvm::map_to_vector(split(units, layout.element),
+                             [&](const UInt &bits) {
+                               return floatFromBits(bits, layout.element)
+                                   .to(getSumType(layout.element));
+                             });
+}
+
+void RowLanes::storeBits(const Buffer &located, const UInt &width,
+                         ArrayRef<UInt> elements) const {
+  forEachUnit(located, width,
+              [&](size_t i, const Buffer &at, const Pred &exists) {
+                k.when(exists, [&] {
+                  at.store(pack(elements.slice(i * layout.unitElements,
+                                               layout.unitElements)));
+                });
+              });
 }
 
 void RowLanes::store(const Buffer &located, const UInt &width,
                      ArrayRef<Float> numbers) const {
-  forEachUnit(
-      located, width, [&](size_t i, const Buffer &at, const Pred &exists) {
-        k.when(exists, [&] {
-          at.store(pack(llvm::map_to_vector(
-              numbers.slice(i * layout.unitElements, layout.unitElements),
-              [&](const Float &x) { return bitsOf(x.to(layout.element)); })));
-        });
-      });
+  storeBits(located, width, llvm::map_to_vector(numbers, [&](const Float &x) {
+              return bitsOf(x.to(layout.element));
+            }));
 }
 
 SmallVector<Float> RowLanes::reduce(
@@ -102,6 +132,22 @@ SmallVector<Float> RowLanes::reduce(
         result = combine(result, shuffleXor(result, mask));
     });
   return {results.begin(), results.end()};
+}
+
+Slab::Slab(const RowLanes &lanes, const Int &width, const Int &number)
+    : lanes(lanes), width(width) {
+  Int size = lanes.getElements();
+  first = select(width <= size, 0, number * size);
+  columns =
+      select((width % size == 0) & (width > 0), size, min(width - first, size))
+          .to<UInt>(32);
+}
+
+void Slab::forEach(const RowLanes &lanes, const Int &width,
+                   function_ref<void(const Slab &)> body) {
+  width.builder().loop<Int>(
+      0, ceilDiv(width, lanes.getElements()), 1,
+      [&](const Int &number) { body(Slab(lanes, width, number)); });
 }
 
 Float dot(ArrayRef<Float> a, ArrayRef<Float> b) {

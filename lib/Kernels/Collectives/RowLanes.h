@@ -31,12 +31,26 @@ Pred hasAlignedRows(Host &host, ArrayRef<Value> memrefs);
 /// The elements of `element` in 16 bytes.
 int getWideUnitElements(Type element);
 
+/// The elements that a lane takes of a row: as many as give 32 bytes of sums.
+int getLaneElements(Type element);
+
+/// A layout for the rows of `memref`, however wide they are: a group takes a
+/// *slab* of their columns at a time. It has at least as many lanes as a unit
+/// has elements.
+RowLayout getSlabLayout(Host &host, Value memref);
+/// Calls `body` in two branches: with `layout` if all `memrefs` have aligned
+/// rows, and else with one that reads an element at a time.
+void chooseUnit(Host &host, const RowLayout &layout, ArrayRef<Value> memrefs,
+                function_ref<void(const RowLayout &)> body);
+
 /// This lane's part in its group. A `width` is a row's elements, in 32 bits.
 class RowLanes {
 public:
   RowLanes(Kernel &k, const RowLayout &layout);
 
   const UInt &getCount() const { return lanes; }
+  /// The elements of the whole group, in 64 bits.
+  Int getElements() const { return lanes.to<Int>(64) * layout.laneElements; }
   UInt getLaneInGroup() const { return k.lane() & (lanes - 1); }
   /// Zeros, as many as `widen` gives.
   SmallVector<Float> getZeros() const;
@@ -51,6 +65,11 @@ public:
   void store(const Buffer &located, const UInt &width,
              ArrayRef<Float> numbers) const;
 
+  /// The same two for elements that are left as bits.
+  SmallVector<UInt> split(ArrayRef<UInt> units, Type element) const;
+  void storeBits(const Buffer &located, const UInt &width,
+                 ArrayRef<UInt> elements) const;
+
   /// Combines each of `values` over the group. The whole warp calls this.
   SmallVector<Float> reduce(ArrayRef<Float> values,
                             function_ref<Float(const Float &, const Float &)>
@@ -64,6 +83,48 @@ private:
   Kernel &k;
   RowLayout layout;
   UInt lanes;
+};
+
+/// A group's view of the same columns of any row of `width` elements.
+class Slab {
+public:
+  Slab(const RowLanes &lanes, const Int &width, const Int &number);
+
+  /// Runs `body` for each slab of a row.
+  static void forEach(const RowLanes &lanes, const Int &width,
+                      function_ref<void(const Slab &)> body);
+
+  const RowLanes &getLanes() const { return lanes; }
+  SmallVector<UInt> loadUnits(const Buffer &array, const Int &row,
+                              const Pred &wanted) const {
+    return lanes.load(locate(array, row), columns, wanted);
+  }
+  SmallVector<Float> load(const Buffer &array, const Int &row,
+                          const Pred &wanted) const {
+    return lanes.widen(loadUnits(array, row, wanted));
+  }
+  SmallVector<UInt> loadBits(const Buffer &array, const Int &row,
+                             const Pred &wanted) const {
+    return lanes.split(loadUnits(array, row, wanted), array.getElementType());
+  }
+  void store(const Buffer &array, const Int &row,
+             ArrayRef<Float> numbers) const {
+    lanes.store(locate(array, row), columns, numbers);
+  }
+  void storeBits(const Buffer &array, const Int &row,
+                 ArrayRef<UInt> elements) const {
+    lanes.storeBits(locate(array, row), columns, elements);
+  }
+
+private:
+  /// `row` is not negative.
+  Buffer locate(const Buffer &array, const Int &row) const {
+    return lanes.locate(array + first) + UInt(row).to<Int>(64) * width;
+  }
+
+  const RowLanes &lanes;
+  Int width, first;
+  UInt columns;
 };
 
 /// This lane's part of a dot product.

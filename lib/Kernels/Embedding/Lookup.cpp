@@ -1,55 +1,59 @@
-//===- Lookup.cpp - The embedding lookup ----------------------------------===//
+//===- Lookup.cpp - Lookups, bags and combines ----------------------------===//
 //
 // Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 //
-// One launch of the wide row copy. A lane reads and checks the id of one of its
-// warp's rows. No shared memory.
+// A lookup is one launch of the wide row copy, in which a lane reads and checks
+// the id of one of its warp's rows. Bags and MoE's combine are the segmented
+// sum.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Kernels/Collectives/RowCopy.h"
+#include "Kernels/Embedding/Bags.h"
 #include "Kernels/Emitters.h"
-#include "pluck/Dialect/Pluck/IR/EmbeddingOps.h"
+#include "pluck/Dialect/Pluck/IR/CombineOps.h"
 
 namespace mlir::pluck::kernels {
 
-/// The bytes for a warp: enough to spread the cost of finding its rows, while
-/// leaving a small lookup warps for every multiprocessor.
-static Int chooseWarpBytes(const Int &totalBytes) {
-  return min(totalBytes / (kMultiprocessors * 64), 16 * 1024);
-}
-
 template <>
 void emit<EmbeddingLookupOp>(Host &host, DispatchOp dispatch) {
-  auto op = dispatch.getAs<EmbeddingLookupOp>();
-  bool isShard = op.getDynamicOffset() || op.getStaticOffsetAttr();
-  Int firstId =
-      isShard ? host.sizeClause(op.getDynamicOffset(), op.getStaticOffsetAttr())
-              : host.i64(0);
-  RowArrays arrays = {op.getTable(), dispatch.getOutputs()[0],
-                      getRowBytes(host, op.getTable())};
-  Int ids = host.elements(op.getIds());
-  RowSplit split(ids, arrays.rowBytes, chooseWarpBytes(ids * arrays.rowBytes));
-
+  Bags bags(host, BagOperands::of(dispatch.getAs<EmbeddingLookupOp>()));
+  RowArrays arrays = {bags.op.table, dispatch.getOutputs()[0],
+                      getRowBytes(host, bags.op.table)};
+  RowSplit split = RowSplit::ofGather(bags.ids, arrays.rowBytes);
   Launch shape = {split.getBlocks(), RowSplit::kThreads};
   shape.residentThreads = 1024;
   host.launch("embedding_lookup", shape, [&](Kernel &k) {
     WarpRowCopy copy(host, k, split);
     Var<Int> row = k.i64(-1);
-    k.when(copy.hasRow(), [&] {
-      Int id = k.input(op.getIds()).loadIndex(copy.getRow());
-      Int first = k.arg(firstId);
-      Pred inside = (id >= first) & (UInt(id - first) <
-                                     UInt(k.arg(host.dim(op.getTable(), 0))));
-      row = select(inside, id - first, -1);
-      if (!isShard)
-        k.reportFault(!inside, EmbeddingLookupOp::BadId, copy.getRow(), id);
-    });
+    k.when(copy.hasRow(), [&] { row = bags.readRow(k, copy.getRow()); });
     copy.copyPiece(arrays, row);
   });
+}
+
+static void emitBags(Host &host, StringRef name, const BagOperands &op,
+                     Value result) {
+  static constexpr Reduction::Kind kKinds[] = {Reduction::Sum, Reduction::Mean,
+                                               Reduction::Max};
+  emitSegmentedSum(host, name, Bags(host, op),
+                   {kKinds[static_cast<int>(op.mode)], op.table, result,
+                    static_cast<bool>(op.weights)});
+}
+
+template <>
+void emit<EmbeddingBagOp>(Host &host, DispatchOp dispatch) {
+  emitBags(host, "embedding_bag",
+           BagOperands::of(dispatch.getAs<EmbeddingBagOp>()),
+           dispatch.getOutputs()[0]);
+}
+
+template <>
+void emit<MoECombineOp>(Host &host, DispatchOp dispatch) {
+  emitBags(host, "moe_combine", BagOperands::of(dispatch.getAs<MoECombineOp>()),
+           dispatch.getOutputs()[0]);
 }
 
 } // namespace mlir::pluck::kernels

@@ -10,14 +10,15 @@
 // copy does the rest.
 //
 // Every block builds both tables in its shared memory, so the op takes one
-// launch. With more runs than fit there, a first launch builds them in the
-// workspace.
+// launch. With more runs than fit there, two prefix sums across the chip
+// first build them in the workspace.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Kernels/Collectives/Block.h"
 #include "Kernels/Collectives/RowCopy.h"
 #include "Kernels/Emitters.h"
+#include "Kernels/Sort/PrefixSums.h"
 #include "pluck/Dialect/Pluck/IR/MoEOps.h"
 
 namespace mlir::pluck::kernels {
@@ -51,11 +52,11 @@ private:
     unsigned runBits;
   };
 
-  Tables layOut(Kernel &k, const Buffer &memory, unsigned runBits) const {
-    return {memory, memory + (k.arg(runs) + 1), runBits};
-  }
   UInt toSourceOrder(Kernel &k, const UInt &run) const;
-  void buildTables(Kernel &k, const Tables &tables);
+  Int readLength(Kernel &k, const Int &run);
+  void checkRun(Kernel &k, const Int &run, const Int &start);
+  UInt getMovedLength(Kernel &k, const Buffer &source, const UInt &run) const;
+  Tables buildTables(Kernel &k);
   void writePerExpert(Kernel &k, const Tables &tables);
   Int findSource(Kernel &k, const Tables &tables, const UInt &row);
   void moveRows(Kernel &k, const Tables &tables, const RowSplit &split);
@@ -75,49 +76,57 @@ UInt ReRouting::toSourceOrder(Kernel &k, const UInt &run) const {
          run / rankCount;
 }
 
-void ReRouting::buildTables(Kernel &k, const Tables &tables) {
-  UInt count = k.arg(runs).to<UInt>(tables.runBits);
-  Int limit = k.arg(tokens);
-  Buffer counts = k.input(op.getCounts());
+Int ReRouting::readLength(Kernel &k, const Int &run) {
+  return clamp(k.input(op.getCounts()).loadIndex(run), 0, k.arg(tokens));
+}
+
+void ReRouting::checkRun(Kernel &k, const Int &run, const Int &start) {
+  Int length = k.input(op.getCounts()).loadIndex(run);
+  k.reportFault(length < 0, MoEReRoutingOp::NegativeCount, run, length);
+  k.reportFault(length > k.arg(tokens) - start, MoEReRoutingOp::TooManyRows,
+                run, length);
+}
+
+/// `run` is numbered as in the result.
+UInt ReRouting::getMovedLength(Kernel &k, const Buffer &source,
+                               const UInt &run) const {
+  Buffer start = source + toSourceOrder(k, run);
+  UInt end = start[1];
+  return end - start.load();
+}
+
+ReRouting::Tables ReRouting::buildTables(Kernel &k) {
+  UInt count = k.arg32(runs);
+  Buffer memory = k.dynamicShared().as(rowType);
+  Tables tables = {memory, memory + (count + 1), 32};
   auto build = [&](const Buffer &table,
-                   function_ref<UInt(const UInt &)> lengthOf,
-                   function_ref<void(const UInt &, const UInt &)> check) {
+                   function_ref<UInt(const UInt &)> lengthOf, bool checks) {
     // Sums stop at the last token, which cuts off the runs that pass it.
     UInt total = blockExclusiveScan(
         k, count, rowType, lengthOf,
         [&](const UInt &a, const UInt &b) {
-          return min(a + b, limit.to<UInt>(rowType));
+          return min(a + b, k.arg(tokens).to<UInt>(rowType));
         },
         [&](const UInt &run, const UInt &start, const UInt &) {
           table.store(run, start);
-          check(run, start);
+          if (checks)
+            k.when(k.block() == 0,
+                   [&] { checkRun(k, run.to<Int>(64), start.to<Int>(64)); });
         });
     k.when(k.thread() == 0, [&] { table.store(count, total); });
     k.barrier();
   };
-
   build(
       tables.source,
       [&](const UInt &run) {
-        return clamp(counts.loadIndex(run), 0, limit).to<UInt>(rowType);
+        return readLength(k, run.to<Int>(64)).to<UInt>(rowType);
       },
-      [&](const UInt &run, const UInt &start) {
-        k.when(k.block() == 0, [&] {
-          Int length = counts.loadIndex(run);
-          Int at = run.to<Int>(64);
-          k.reportFault(length < 0, MoEReRoutingOp::NegativeCount, at, length);
-          k.reportFault(length > limit - start.to<Int>(64),
-                        MoEReRoutingOp::TooManyRows, at, length);
-        });
-      });
+      /*checks=*/true);
   build(
       tables.result,
-      [&](const UInt &run) {
-        Buffer start = tables.source + toSourceOrder(k, run);
-        UInt end = start[1];
-        return end - start.load();
-      },
-      [](const UInt &, const UInt &) {});
+      [&](const UInt &run) { return getMovedLength(k, tables.source, run); },
+      /*checks=*/false);
+  return tables;
 }
 
 void ReRouting::writePerExpert(Kernel &k, const Tables &tables) {
@@ -165,6 +174,8 @@ void ReRouting::moveRows(Kernel &k, const Tables &tables,
           select(scatters, row, source).to<UInt>(index.getElementType()));
     });
   });
+  if (op.getTail() == Tail::Any)
+    copy.limitRows(tables.result[k.arg(runs)].to<Int>(64));
   copy.copyPiece(
       {op.getTokens(), outputs[0], getRowBytes(host, op.getTokens())}, source);
   if (Value scales = op.getScales())
@@ -180,29 +191,30 @@ void ReRouting::emit() {
   shape.residentThreads = 1024;
 
   Pred fits = runs <= kMaxSharedRuns;
-  Int entries = 2 * (runs + 1);
-  Value scratch = host.scratch(rowType, select(fits, 0, entries));
-  host.when(
-      fits,
-      [&] {
-        Launch withTables = shape;
-        withTables.sharedBytes =
-            entries * (rowType.getIntOrFloatBitWidth() / 8);
-        host.launch("moe_re_routing", withTables, [&](Kernel &k) {
-          Tables tables = layOut(k, k.dynamicShared().as(rowType), 32);
-          buildTables(k, tables);
-          moveRows(k, tables, split);
-        });
-      },
-      [&] {
-        host.launch("moe_re_routing_tables", {host.i64(1), 1024},
-                    [&](Kernel &k) {
-                      buildTables(k, layOut(k, k.output(scratch), 64));
-                    });
-        host.launch("moe_re_routing_rows", shape, [&](Kernel &k) {
-          moveRows(k, layOut(k, k.input(scratch), 64), split);
-        });
-      });
+  auto emitInOneLaunch = [&] {
+    Launch withTables = shape;
+    withTables.sharedBytes =
+        2 * (runs + 1) * (rowType.getIntOrFloatBitWidth() / 8);
+    host.launch("moe_re_routing", withTables,
+                [&](Kernel &k) { moveRows(k, buildTables(k), split); });
+  };
+  if (fits.known() == 1)
+    return emitInOneLaunch();
+
+  PrefixSums source(host, select(fits, 0, runs), tokens, rowType);
+  PrefixSums result(host, select(fits, 0, runs), tokens, rowType);
+  host.when(fits, emitInOneLaunch, [&] {
+    source.run([&](Kernel &k, const Int &run) { return readLength(k, run); },
+               [&](Kernel &k, const Int &run, const Int &start, const Int &) {
+                 checkRun(k, run, start);
+               });
+    result.run([&](Kernel &k, const Int &run) {
+      return getMovedLength(k, source.getSums(k), UInt(run)).to<Int>(64);
+    });
+    host.launch("moe_re_routing_rows", shape, [&](Kernel &k) {
+      moveRows(k, {source.getSums(k), result.getSums(k), 64}, split);
+    });
+  });
 }
 
 template <>

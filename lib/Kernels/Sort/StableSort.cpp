@@ -64,7 +64,7 @@ public:
   }
 
   void writeCounts();
-  void movePairs(Source valueAt);
+  void movePairs(Source valueAt, Sink onSorted);
 
 private:
   /// Where the segment starts in the half that pass `writer` fills. The last
@@ -135,7 +135,7 @@ BlockDigitRanks::Share StableSort::Pass::getShare(const UInt &bin) const {
   return {size, skipped};
 }
 
-void StableSort::Pass::movePairs(Source valueAt) {
+void StableSort::Pass::movePairs(Source valueAt, Sink onSorted) {
   Buffer values = k.output(sort.values);
   ranks.placeBins([&](const UInt &bin) { return getShare(bin); });
   ranks.rank([&](const UInt &i) { return getKey(i); },
@@ -143,26 +143,31 @@ void StableSort::Pass::movePairs(Source valueAt) {
              [&](const UInt &item, const UInt &key, const UInt &place) {
                Int to = getSegmentStart(number) + place.to<Int>(64);
                keys.store(to, key);
-               values.store(to, read(values, valueAt, item));
+               UInt value = read(values, valueAt, item);
+               values.store(to, value);
+               if (onSorted)
+                 k.when(number == k.arg(sort.passes) - 1, [&] {
+                   onSorted(k, value.to<Int>(64), place.to<Int>(64));
+                 });
              });
 }
 
-void StableSort::run(Source keyAt, Source valueAt) {
-  Int blocks = select(length > 0, segments * tiles, 0);
+void StableSort::run(Source keyAt, Source valueAt, Sink onSorted) {
+  Launch shape = {select(length > 0, segments * tiles, 0),
+                  BlockDigitRanks::kThreads};
+  shape.residentThreads = 768;
   Int passesAtOnce = select(tiles == 1, passes, 1);
   host.loop<Int>(0, passes / passesAtOnce, 1, [&](const Int &first) {
     host.when(tiles > 1, [&] {
-      host.launch("sort_count", {blocks, BlockDigitRanks::kThreads},
-                  [&](Kernel &k) {
-                    Pass(*this, k, k.arg(first), keyAt).writeCounts();
-                  });
+      host.launch("sort_count", shape, [&](Kernel &k) {
+        Pass(*this, k, k.arg(first), keyAt).writeCounts();
+      });
     });
-    host.launch("sort_move", {blocks, BlockDigitRanks::kThreads},
-                [&](Kernel &k) {
-                  k.loop<Int>(0, k.arg(passesAtOnce), 1, [&](const Int &i) {
-                    Pass(*this, k, k.arg(first) + i, keyAt).movePairs(valueAt);
-                  });
-                });
+    host.launch("sort_move", shape, [&](Kernel &k) {
+      k.loop<Int>(0, k.arg(passesAtOnce), 1, [&](const Int &i) {
+        Pass(*this, k, k.arg(first) + i, keyAt).movePairs(valueAt, onSorted);
+      });
+    });
   });
 }
 
@@ -170,9 +175,15 @@ Int StableSort::countBelow(Kernel &k, const Int &segment,
                            const Int &key) const {
   Buffer sorted = k.input(keys) + (segment * k.arg(length) - 1);
   UInt limit = key.to<UInt>(sorted.getElementType());
-  return findLast(k.arg(length).to<UInt>(host.getCountType(length)) + 1,
-                  [&](const UInt &count) { return sorted[count] < limit; })
-      .to<Int>(64);
+  UInt all = k.arg(length).to<UInt>(host.getCountType(length));
+  Var<UInt> below = all;
+  k.when(all > 0, [&] {
+    k.when(sorted[all] >= limit, [&] {
+      below = findLast(
+          all, [&](const UInt &count) { return sorted[count] < limit; });
+    });
+  });
+  return below.to<Int>(64);
 }
 
 } // namespace mlir::pluck::kernels

@@ -19,6 +19,8 @@ public:
   /// A key or a value, in 64 bits, from its segment and its place in that.
   using Source = function_ref<Int(Kernel &, const Int &, const Int &)>;
 
+  using Sink = function_ref<void(Kernel &, const Int &, const Int &)>;
+
   /// Takes the workspace, so this may not be inside a branch. Keys are from 0
   /// to `maxKey`, values from 0 to `maxValue`, and all arguments are host
   /// values.
@@ -27,7 +29,8 @@ public:
 
   /// Short segments take one launch, and long ones two for each 10 bits of
   /// `maxKey`. Each value is asked for once, and each key several times.
-  void run(Source keyAt, Source valueAt);
+  /// `onSorted` gets each value, and its final place in its segment.
+  void run(Source keyAt, Source valueAt, Sink onSorted = nullptr);
 
   /// Memrefs that start with the sorted segments, end to end.
   Value getKeys() const { return keys; }

@@ -5,10 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// The k-th best of the lanes' own best scores is a bound that at least k scores
-// reach, and seldom many more. The lanes list the scores that reach it, and the
-// warp sorts the list 32 at a time, keeping the best. A list of any length
-// fits, so ties cost only further rounds.
+// A warp loads its row into registers, and `WarpSelection` does the rest.
 //
 // Shared memory, for each warp: the staged row, and the list of 16-bit
 // positions.
@@ -17,7 +14,7 @@
 
 #include "Kernels/Collectives/Warp.h"
 #include "Kernels/TopK/Regimes.h"
-#include "Kernels/TopK/Tile.h"
+#include "Kernels/TopK/WarpSelection.h"
 
 namespace mlir::pluck::kernels {
 
@@ -41,9 +38,6 @@ public:
 
 private:
   SmallVector<UInt> load();
-  UInt findBound(ArrayRef<UInt> data);
-  UInt listHits(const UInt &hits);
-  UInt selectFromList(const UInt &count);
 
   TopKProblem &problem;
   Kernel &k;
@@ -94,72 +88,15 @@ SmallVector<UInt> WarpKernel::load() {
   return {data.begin(), data.end()};
 }
 
-UInt WarpKernel::findBound(ArrayRef<UInt> data) {
-  // The top word of a key is enough for a bound. Equal words leave in one
-  // round, which can only lower it.
-  UInt key = code.getKey(code.getBest(tile.getElements(data)));
-  unsigned dropped = key.width() - 32;
-  Var<UInt> word = (key >> dropped).to(32);
-  Var<UInt> best = warpReduceMax(word);
-  auto round = [&](const UInt &) {
-    word = select(word == best, 0, word);
-    best = warpReduceMax(word);
-  };
-  if (std::optional<int64_t> rounds = keep.known())
-    for (int64_t i = 1; i < *rounds; ++i)
-      round(i);
-  else
-    k.loop<UInt>(1, keep, 1, round);
-  return code.getScore(best.to(key.type()) << dropped);
-}
-
-/// Lists the hits lane by lane, and gives their number.
-UInt WarpKernel::listHits(const UInt &hits) {
-  UInt end = warpInclusiveSum(k, countOnes(hits));
-  k.when(hits != 0, [&] {
-    Var<UInt> slot = end;
-    tile.forEachHit(k, hits, [&](const UInt &position) {
-      slot -= 1;
-      list.store(slot, position.to(16));
-    });
-  });
-  k.syncWarp();
-  return shuffle(end, kWarpSize - 1);
-}
-
-/// The best ranks in the list, sorted across the lanes.
-UInt WarpKernel::selectFromList(const UInt &count) {
-  auto readBatch = [&](const UInt &first) {
-    Var<UInt> rank = k.constant<UInt>(code.getRankType(), 0);
-    UInt i = first + k.lane();
-    k.when(i < count, [&] {
-      // The end that wins ties comes first, so that later batches change
-      // nothing.
-      UInt position = list[code.prefersLast() ? count - 1 - i : i].to(32);
-      rank = code.getRank(staged[position], position);
-      if (row.getLength().known() != tile.getElements())
-        rank = select(position < row.getLength(), rank, 0);
-    });
-    return UInt(rank);
-  };
-  // Half a warp sorts in 10 steps rather than 15, and the rest holds zeros
-  // then.
-  UInt width = select(count <= kWarpSize / 2, k.u32(kWarpSize / 2), kWarpSize);
-  Var<UInt> best = warpBitonicSort(k, readBatch(k.u32(0)), width);
-  k.loop<UInt>(kWarpSize, count, kWarpSize, [&](const UInt &first) {
-    UInt rank = readBatch(first);
-    k.when(anyLane(rank > shuffle(best, keep - 1)), [&] {
-      best = warpMergeLargest(k, best, warpBitonicSort(k, rank, kWarpSize));
-    });
-  });
-  return best;
-}
-
 void WarpKernel::emit() {
   SmallVector<UInt> data = load();
-  UInt bound = findBound(data);
-  UInt hits = tile.findScores(data, code, bound);
-  UInt rank = selectFromList(listHits(hits));
+  UInt rank = WarpSelection(k, tile, code, keep, list)
+                  .findBest(data, /*allowed=*/-1, [&](const UInt &position) {
+                    UInt found = code.getRank(staged[position], position);
+                    if (row.getLength().known() == tile.getElements())
+                      return found;
+                    return select(position < row.getLength(), found, 0);
+                  });
   Pred isListed = k.lane() < keep;
   if (problem.op.getOrder() == Order::Index)
     rank = row.fromListOrder(

@@ -67,6 +67,10 @@ std::string pluck::emitHeader(const CInterface &interface, bool isForCPU) {
     for (const CParameter &parameter :
          llvm::concat<const CParameter>(entry.arguments, entry.results))
       os << ' ' << parameter.name << ": " << parameter.type << "\n *";
+    for (const CParameter &result : entry.results)
+      if (result.inPlaceWith)
+        os << ' ' << result.name << " is written over "
+           << entry.arguments[*result.inPlaceWith].name << ".\n *";
     os << "/\n"
        << entry.getPlanSignature() << ";\n"
        << entry.getSignature() << ";\n";

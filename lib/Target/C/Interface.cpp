@@ -7,6 +7,7 @@
 
 #include "Target/C/Interface.h"
 
+#include "pluck/Dialect/Pluck/Transforms/Passes.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/Regex.h"
@@ -63,7 +64,7 @@ static SmallVector<std::string> declareArguments(const CEntry &entry,
       declarations.push_back(getCType(argument.type).str() + " " +
                              argument.name);
     else if (withPointers)
-      declarations.push_back("const " +
+      declarations.push_back((argument.inPlaceWith ? "" : "const ") +
                              getCType(tensor.getElementType()).str() + " *" +
                              argument.name);
     for (const std::string &size : argument.getSizeNames())
@@ -72,9 +73,17 @@ static SmallVector<std::string> declareArguments(const CEntry &entry,
   return declarations;
 }
 
+std::vector<CParameter> CEntry::getParameters() const {
+  std::vector<CParameter> parameters = arguments;
+  llvm::copy_if(results, std::back_inserter(parameters),
+                [](const CParameter &result) { return !result.inPlaceWith; });
+  return parameters;
+}
+
 std::string CEntry::getSignature() const {
+  std::vector<CParameter> all = getParameters();
   SmallVector<std::string> parameters = declareArguments(*this, true);
-  for (const CParameter &result : results)
+  for (const CParameter &result : llvm::drop_begin(all, arguments.size()))
     parameters.push_back(
         getCType(result.getTensorType().getElementType()).str() + " *" +
         result.name);
@@ -191,8 +200,13 @@ FailureOr<CInterface> pluck::buildCInterface(ModuleOp program,
     for (BlockArgument argument : function.getArguments())
       entry.arguments.push_back(
           {nameArgument(argument, parameters), argument.getType()});
-    for (auto [i, type] : llvm::enumerate(function.getResultTypes()))
+    for (auto [i, type] : llvm::enumerate(function.getResultTypes())) {
       entry.results.push_back({"result" + std::to_string(i), type});
+      if (BlockArgument argument = findInPlaceArgument(function, i)) {
+        entry.results.back().inPlaceWith = argument.getArgNumber();
+        entry.arguments[argument.getArgNumber()].inPlaceWith = i;
+      }
+    }
     interface.entries.push_back(std::move(entry));
   }
   return interface;

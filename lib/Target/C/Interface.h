@@ -20,6 +20,8 @@ namespace mlir::pluck {
 struct CParameter {
   std::string name;
   Type type;
+  /// An argument and a result that are one buffer each have the other's number.
+  std::optional<unsigned> inPlaceWith;
 
   RankedTensorType getTensorType() const {
     return dyn_cast<RankedTensorType>(type);
@@ -35,6 +37,9 @@ struct CEntry {
   FunctionType type;
   std::vector<CParameter> arguments;
   std::vector<CParameter> results;
+
+  /// The arguments, and then the results that have buffers of their own.
+  std::vector<CParameter> getParameters() const;
 
   /// Without the semicolon.
   std::string getSignature() const;

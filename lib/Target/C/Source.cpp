@@ -104,8 +104,7 @@ static BodyCall getBodyCall(const CEntry &entry, bool isForCPU) {
   BodyCall call = {isForCPU};
   if (!isForCPU)
     call.add("pluck_call *", "&pluck_state");
-  for (const CParameter &parameter :
-       llvm::concat<const CParameter>(entry.arguments, entry.results)) {
+  for (const CParameter &parameter : entry.getParameters()) {
     if (parameter.getTensorType())
       call.addMemRef(parameter.name, getSizes(parameter),
                      parameter.getSizeNames());
@@ -155,8 +154,11 @@ static void emitEntry(raw_ostream &os, const CInterface &interface,
   SmallVector<std::string> resultSizes = emitPlanCall(os, entry, number);
   for (auto [i, name] : llvm::enumerate(resultSizes))
     os << formatv("  const int64_t {0} = pluck_sizes[{1}];\n", name, i);
-  for (const CParameter &tensor :
-       llvm::concat<const CParameter>(entry.arguments, entry.results)) {
+  for (const CParameter &result : entry.results)
+    for (const std::string &name : result.getSizeNames())
+      if (result.inPlaceWith)
+        os << "  (void)" << name << ";\n";
+  for (const CParameter &tensor : entry.getParameters()) {
     if (!tensor.getTensorType())
       continue;
     SmallVector<std::string> isEmpty = {"false"};

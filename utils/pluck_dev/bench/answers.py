@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from pluck_harness import reference
-from pluck_harness.signatures import BLOCK_PATTERNS, Shape
+from pluck_harness import embedding_reference, reference
+from pluck_harness.signatures import BLOCK_PATTERNS, SGD_RATE, Shape
 from pluck_harness.types import Array, bits
 
 Arrays = list[Array]
@@ -26,6 +26,54 @@ def _top_k(shape: Shape, inputs: Arrays, results: Arrays) -> bool:
 
 def _lookup(_: Shape, inputs: Arrays, results: Arrays) -> bool:
     return np.array_equal(bits(results[0][::97]), bits(inputs[0][inputs[1][::97]]))
+
+
+def _bag(shape: Shape, inputs: Arrays, results: Arrays) -> bool:
+    table, ids, offsets = inputs
+    wanted = embedding_reference.bag(table, ids, offsets[-100:], "sum", None)
+    return _is_close(shape, results[0][-99:], wanted)
+
+
+def _sum_for(row: int, grad: Array, ids: Array) -> Array:
+    return np.asarray(grad[ids == row].sum(0, dtype=np.float64))
+
+
+def _lookup_grad(shape: Shape, inputs: Arrays, results: Arrays) -> bool:
+    rows = [*inputs[1][:3], shape.sizes[0] - 1]
+    return _is_close(shape, results[0][rows], np.array([_sum_for(row, *inputs) for row in rows]))
+
+
+def _sgd_step(shape: Shape, inputs: Arrays, results: Arrays) -> bool:
+    table, ids, grad = inputs
+    steps = np.array([_sum_for(row, grad, ids) for row in ids[:9]])
+    return _is_close(shape, results[0][ids[:9]], table[ids[:9]] - SGD_RATE * steps)
+
+
+def _gate(shape: Shape, inputs: Arrays, results: Arrays) -> bool:
+    _, _, k, groups, kept = shape.sizes
+    weights, experts = reference.moe_gate(
+        inputs[0][-50:],
+        k,
+        score="sigmoid",
+        bias=inputs[1],
+        groups=groups,
+        keep_groups=kept,
+        renormalize=True,
+        scale=2.5,
+    )
+    return np.array_equal(results[1][-50:], experts) and _is_close(shape, results[0][-50:], weights)
+
+
+def _dispatch(shape: Shape, inputs: Arrays, results: Arrays) -> bool:
+    slots = reference.moe_dispatch(inputs[0][:, :0], inputs[1], num_experts=shape.sizes[3])[1]
+    copies = bits(results[0][slots[::97, -1]])
+    return np.array_equal(results[1], slots) and np.array_equal(copies, bits(inputs[0][::97]))
+
+
+def _combine(shape: Shape, inputs: Arrays, results: Arrays) -> bool:
+    rows, slots, weights = inputs
+    wanted = (rows[slots[::97]].astype(np.float64) * weights[::97, :, None]).sum(1)
+    return _is_close(shape, results[0][::97], wanted)
 
 
 def _re_routing(shape: Shape, inputs: Arrays, results: Arrays) -> bool:
@@ -49,7 +97,13 @@ def _attention(shape: Shape, inputs: Arrays, results: Arrays) -> bool:
 IS_RIGHT: dict[str, Callable[[Shape, Arrays, Arrays], bool]] = {
     "top_k": _top_k,
     "lookup": _lookup,
+    "bag": _bag,
+    "lookup_grad": _lookup_grad,
+    "sgd_step": _sgd_step,
+    "gate": _gate,
+    "dispatch": _dispatch,
     "re_routing": _re_routing,
+    "combine": _combine,
     "attention": _attention,
     "attention_step": _attention,
 }

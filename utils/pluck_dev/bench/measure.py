@@ -89,13 +89,11 @@ def _attention_figures(outcome: Outcome, pairs: int) -> Row:
 
 
 def _balance(log: list[dict[str, Any]]) -> float:
-    """The worst of the launches that do a twentieth of the work or more."""
-    total = sum(launch["warp_instructions"] for launch in log)
+    """The worst of the launches."""
     return float(
         max(
             launch["most_instructions_in_block"] * launch["blocks"] / launch["warp_instructions"]
             for launch in log
-            if 20 * launch["warp_instructions"] >= total
         )
     )
 
@@ -124,6 +122,8 @@ def measure(shape: Shape, quick: bool) -> Row:
         "occupancy": _occupancy(main, assembled[main["name"]][0], shape.target),
         "log": outcome.log,
     }
+    if shape.op == "gate":
+        row["per_token"] = row["warp_instructions"] / shape.sizes[0]
     if shape.op.startswith("attention"):
         row |= _attention_figures(outcome, count_pairs(shape, inputs))
     if not quick:

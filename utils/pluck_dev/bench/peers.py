@@ -96,4 +96,4 @@ def run(shape: Shape, inputs: list[Array]) -> dict[str, tuple[Outcome, Shape]]:
             if shape.target == "sm_90"
             else {}
         )
-    return {"copy": _copy(shape)} if shape.op == "re_routing" else {}
+    return {"copy": _copy(shape)} if shape.op in ("dispatch", "re_routing", "combine") else {}

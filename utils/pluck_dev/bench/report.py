@@ -113,7 +113,7 @@ def tables(rows: list[Row]) -> str:
         ],
     )
     copies = _table(
-        "Re-routing beside a plain copy",
+        "MoE beside a plain copy",
         ["Name", "Pluck traffic", "Copy traffic"],
         [
             [r["name"], f"{r['traffic']:.3f}", f"{r['peers']['copy']['traffic']:.3f}"]
@@ -127,7 +127,12 @@ def tables(rows: list[Row]) -> str:
         ["Name", *(hard_rows[0]["hard"] if hard_rows else [])],
         [[r["name"], *(f"{cost:.2f}" for cost in r["hard"].values())] for r in hard_rows],
     )
-    return counters + attention + resources + peers + copies + hard
+    gate = _table(
+        "The gate",
+        ["Name", "Instructions for each token"],
+        [[r["name"], _figure(r, "per_token", 0)] for r in rows if "per_token" in r],
+    )
+    return counters + gate + attention + resources + peers + copies + hard
 
 
 def replace_tables(page: Path, text: str) -> None:

@@ -14,11 +14,6 @@
 using namespace mlir;
 using namespace mlir::pluck;
 
-static FloatAttr getScaleLiteral(Builder &builder,
-                                 const AttentionClauses &clauses) {
-  return clauses.scale ? builder.getF64FloatAttr(*clauses.scale) : nullptr;
-}
-
 static IntegerAttr getBlockLiteral(Builder &builder,
                                    const AttentionClauses &clauses) {
   return clauses.block == 1 ? nullptr
@@ -29,14 +24,13 @@ static IntegerAttr getBlockLiteral(Builder &builder,
 template <typename OpTy>
 static LogicalResult verifyTypes(OpTy op) {
   Type element = op.getQ().getType().getElementType();
-  if (op.getScale() && op.getScaleAttr().getValue().isNaN())
-    return op.emitOpError("requires scale to be a number, but found NaN");
   if (IntegerAttr block = op.getBlockAttr();
       block && !llvm::is_contained({16, 32, 64, 128}, block.getInt()))
     return op.emitOpError()
            << "requires block to be 16, 32, 64 or 128, but found "
            << block.getInt() << " (C10)";
   return failure(
+      failed(verifyIsNumber(op, op.getScaleAttr(), "scale")) ||
       failed(verifyRank(op, 1, op.getQ(), "q", 4)) ||
       failed(verifyTensor(op, 1, op.getK(), "k", 4, element)) ||
       failed(verifyTensor(op, 1, op.getV(), "v", 4, element)) ||
@@ -112,7 +106,7 @@ void SparseAttentionOp::build(OpBuilder &builder, OperationState &state,
     lse = type.clone(rows, getSumType(type.getElementType()));
   build(builder, state, type.clone(shape), lse, q, k, v, offsets, columns,
         clauses.keyPaddingMask, clauses.attnMask, clauses.causal,
-        getScaleLiteral(builder, clauses), getBlockLiteral(builder, clauses));
+        getLiteral(builder, clauses.scale), getBlockLiteral(builder, clauses));
 }
 
 LogicalResult SparseAttentionOp::verify() {
@@ -137,11 +131,7 @@ LogicalResult SparseAttentionOp::canonicalize(SparseAttentionOp op,
                                               PatternRewriter &rewriter) {
   if (!op.getLse() || !op.getLse().use_empty())
     return foldOperandCasts(op, rewriter);
-  auto plain =
-      create(rewriter, op.getLoc(), op.getOut().getType(), op->getOperands(),
-             op.getProperties(), op->getDiscardableAttrDictionary().getValue());
-  rewriter.replaceAllUsesWith(op.getOut(), plain.getOut());
-  rewriter.eraseOp(op);
+  dropLastResult(op, 0, rewriter);
   return success();
 }
 
@@ -155,7 +145,7 @@ void SparseAttentionGradOp::build(OpBuilder &builder, OperationState &state,
                                   Value dOut, const AttentionClauses &clauses) {
   build(builder, state, q.getType(), k.getType(), v.getType(), q, k, v, offsets,
         columns, out, lse, dOut, clauses.keyPaddingMask, clauses.attnMask,
-        clauses.causal, getScaleLiteral(builder, clauses),
+        clauses.causal, getLiteral(builder, clauses.scale),
         getBlockLiteral(builder, clauses));
 }
 

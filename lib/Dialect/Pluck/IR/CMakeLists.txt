@@ -1,9 +1,12 @@
 add_pluck_library(PluckDialect
   AttentionOps.cpp
+  BagOps.cpp
   Bytecode.cpp
   Clauses.cpp
+  CombineOps.cpp
   DispatchOps.cpp
   EmbeddingOps.cpp
+  EmbeddingSupport.cpp
   HostOps.cpp
   MoEOps.cpp
   Operator.cpp

@@ -15,25 +15,35 @@
 
 using namespace mlir;
 
-ParseResult
-pluck::parseSizeClause(OpAsmParser &parser,
-                       std::optional<OpAsmParser::UnresolvedOperand> &value,
-                       IntegerAttr &literal) {
+/// Parses a value or a literal, in parentheses.
+static ParseResult
+parseValueOr(OpAsmParser &parser,
+             std::optional<OpAsmParser::UnresolvedOperand> &value,
+             function_ref<ParseResult()> parseLiteral) {
   if (parser.parseLParen())
     return failure();
   OpAsmParser::UnresolvedOperand operand;
   OptionalParseResult parsed = parser.parseOptionalOperand(operand);
-  if (parsed.has_value()) {
+  if (parsed.has_value())
     value = operand;
-    return failure(failed(*parsed) || parser.parseRParen());
-  }
-  SMLoc loc = parser.getCurrentLocation();
-  APInt number;
-  parsed = parser.parseOptionalInteger(number);
-  if (!parsed.has_value() || failed(*parsed) || !number.isSignedIntN(64))
-    return parser.emitError(loc, "expected a 64-bit integer or an index value");
-  literal = parser.getBuilder().getI64IntegerAttr(number.getSExtValue());
-  return parser.parseRParen();
+  return failure((parsed.has_value() ? *parsed : parseLiteral()) ||
+                 parser.parseRParen());
+}
+
+ParseResult
+pluck::parseSizeClause(OpAsmParser &parser,
+                       std::optional<OpAsmParser::UnresolvedOperand> &value,
+                       IntegerAttr &literal) {
+  return parseValueOr(parser, value, [&]() -> ParseResult {
+    SMLoc loc = parser.getCurrentLocation();
+    APInt number;
+    OptionalParseResult parsed = parser.parseOptionalInteger(number);
+    if (!parsed.has_value() || failed(*parsed) || !number.isSignedIntN(64))
+      return parser.emitError(loc,
+                              "expected a 64-bit integer or an index value");
+    literal = parser.getBuilder().getI64IntegerAttr(number.getSExtValue());
+    return success();
+  });
 }
 
 void pluck::printSizeClause(OpAsmPrinter &printer, Operation *, Value value,
@@ -44,9 +54,7 @@ void pluck::printSizeClause(OpAsmPrinter &printer, Operation *, Value value,
     printer << '(' << literal.getInt() << ')';
 }
 
-ParseResult pluck::parseFloatClause(OpAsmParser &parser, FloatAttr &literal) {
-  if (parser.parseLParen())
-    return failure();
+static ParseResult parseFloatLiteral(OpAsmParser &parser, FloatAttr &literal) {
   bool negative = succeeded(parser.parseOptionalMinus());
   double number = std::numeric_limits<double>::infinity();
   if (failed(parser.parseOptionalKeyword("inf"))) {
@@ -59,7 +67,12 @@ ParseResult pluck::parseFloatClause(OpAsmParser &parser, FloatAttr &literal) {
       number = integer.signedRoundToDouble();
   }
   literal = parser.getBuilder().getF64FloatAttr(negative ? -number : number);
-  return parser.parseRParen();
+  return success();
+}
+
+ParseResult pluck::parseFloatClause(OpAsmParser &parser, FloatAttr &literal) {
+  return failure(parser.parseLParen() || parseFloatLiteral(parser, literal) ||
+                 parser.parseRParen());
 }
 
 void pluck::printFloatClause(OpAsmPrinter &printer, Operation *,
@@ -80,4 +93,20 @@ void pluck::printFloatClause(OpAsmPrinter &printer, Operation *,
       StringRef(digits.data(), end - digits.data()).split('e');
   printer << mantissa << (mantissa.contains('.') ? "" : ".0")
           << (exponent.empty() ? "" : "e") << exponent << ')';
+}
+
+ParseResult
+pluck::parseFloatClause(OpAsmParser &parser,
+                        std::optional<OpAsmParser::UnresolvedOperand> &value,
+                        FloatAttr &literal) {
+  return parseValueOr(parser, value,
+                      [&] { return parseFloatLiteral(parser, literal); });
+}
+
+void pluck::printFloatClause(OpAsmPrinter &printer, Operation *op, Value value,
+                             FloatAttr literal) {
+  if (value)
+    printer << '(' << value << ')';
+  else
+    printFloatClause(printer, op, literal);
 }

@@ -24,6 +24,14 @@ void printSizeClause(OpAsmPrinter &printer, Operation *op, Value value,
 ParseResult parseFloatClause(OpAsmParser &parser, FloatAttr &literal);
 void printFloatClause(OpAsmPrinter &printer, Operation *op, FloatAttr literal);
 
+/// The same, or `(%value)`.
+ParseResult
+parseFloatClause(OpAsmParser &parser,
+                 std::optional<OpAsmParser::UnresolvedOperand> &value,
+                 FloatAttr &literal);
+void printFloatClause(OpAsmPrinter &printer, Operation *op, Value value,
+                      FloatAttr literal);
+
 } // namespace mlir::pluck
 
 #endif // PLUCK_LIB_DIALECT_PLUCK_IR_CLAUSES_H

@@ -33,7 +33,8 @@ static LogicalResult verifyAsPublicOp(DispatchOp op) {
   for (Type type : op.getOutputs().getTypes())
     state.addTypes(asTensor(type));
   OwningOpRef<Operation *> publicOp = Operation::create(state);
-  if (failed(publicOp->setPropertiesFromAttribute(
+  if ((publicOp->getPropertiesStorage() || !op.getClauses().empty()) &&
+      failed(publicOp->setPropertiesFromAttribute(
           op.getClauses(), [&] { return op.emitOpError(); })))
     return failure();
   return name->verifyInvariants(*publicOp);
@@ -78,7 +79,7 @@ void DispatchOp::getEffects(
       continue;
     if (isDpsInit(&operand))
       effects.emplace_back(MemoryEffects::Write::get(), &operand);
-    else
+    if (!isDpsInit(&operand) || updatesTable())
       effects.emplace_back(MemoryEffects::Read::get(), &operand);
   }
 }

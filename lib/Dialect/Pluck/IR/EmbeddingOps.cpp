@@ -8,10 +8,14 @@
 #include "pluck/Dialect/Pluck/IR/EmbeddingOps.h"
 
 #include "Dialect/Pluck/IR/Clauses.h"
-#include "Dialect/Pluck/IR/OperatorSupport.h"
+#include "Dialect/Pluck/IR/EmbeddingSupport.h"
 
 using namespace mlir;
 using namespace mlir::pluck;
+
+//===----------------------------------------------------------------------===//
+// EmbeddingLookupOp
+//===----------------------------------------------------------------------===//
 
 void EmbeddingLookupOp::build(OpBuilder &builder, OperationState &state,
                               Value table, Value ids, OpFoldResult offset) {
@@ -30,9 +34,8 @@ OpFoldResult EmbeddingLookupOp::getOffset() {
 }
 
 LogicalResult EmbeddingLookupOp::verify() {
-  if (getDynamicOffset() && getStaticOffset())
-    return emitOpError("requires offset as either a literal or a value");
-  if (failed(verifyRank(*this, 1, getTable(), "table", 2)) ||
+  if (failed(verifyClauses(*this, 0)) ||
+      failed(verifyRank(*this, 1, getTable(), "table", 2)) ||
       failed(verifyElementType(*this, 2, getRows(), "rows",
                                getTable().getType().getElementType())) ||
       failed(verifyRank(*this, 3, getRows(), "rows",
@@ -50,9 +53,7 @@ ShapeRules EmbeddingLookupOp::getShapeRules() {
 }
 
 ArrayRef<FaultKind> EmbeddingLookupOp::getFaultKinds() {
-  static constexpr FaultKind kKinds[] = {
-      {"ids", "an id must name a row of the table"}};
-  return getOffset() ? ArrayRef<FaultKind>() : kKinds;
+  return getFaultKindsOf(BagOperands::of(*this));
 }
 
 /// Looks up constant ids in a constant table. A fault is left to be reported at
@@ -83,11 +84,155 @@ OpFoldResult EmbeddingLookupOp::fold(FoldAdaptor adaptor) {
 
 LogicalResult EmbeddingLookupOp::canonicalize(EmbeddingLookupOp op,
                                               PatternRewriter &rewriter) {
-  return success(
-      succeeded(foldOperandCasts(op, rewriter)) ||
-      succeeded(foldSizeClause(op, op.getDynamicOffsetMutable(),
-                               op.getStaticOffsetAttrName(), rewriter)));
+  return foldCastsAndClauses(op, rewriter);
 }
+
+//===----------------------------------------------------------------------===//
+// EmbeddingLookupGradOp and EmbeddingLookupSparseGradOp
+//===----------------------------------------------------------------------===//
+
+template <typename OpTy>
+static void buildLookupGrad(OpBuilder &builder, OperationState &state,
+                            Value grad, Value ids, OpFoldResult rows,
+                            const EmbeddingClauses &clauses) {
+  auto [dynamicRows, staticRows] = splitSize(rows);
+  auto [dynamicOffset, staticOffset] = splitSize(clauses.offset);
+  OpTy::build(
+      builder, state,
+      getGradientTypes(grad, ids, staticRows, kGivesSparseGradient<OpTy>), grad,
+      ids, dynamicRows, staticRows, dynamicOffset, staticOffset,
+      getLiteral(builder, clauses.paddingIdx), clauses.scaleGradByFreq);
+}
+
+template <typename OpTy>
+static LogicalResult verifyLookupGrad(OpTy op) {
+  return failure(failed(verifyRank(op, 1, op.getGrad(), "grad",
+                                   op.getIds().getType().getRank() + 1)) ||
+                 failed(verifyClauses(op, 2)) ||
+                 failed(verifyGradient(op, 3, op.getGrad())) ||
+                 failed(verifyStaticSizes(op)));
+}
+
+template <typename OpTy>
+static ShapeRules getLookupGradRules(OpTy op) {
+  ShapeRules shape;
+  requireSizes(shape, 1, op.getGrad(), "grad", getExtents(op.getIds(), "ids"));
+  addGradientRules(shape, op, 2, op.getIds(), getRowsOf(op));
+  return shape;
+}
+
+void EmbeddingLookupGradOp::build(OpBuilder &builder, OperationState &state,
+                                  Value grad, Value ids, OpFoldResult rows,
+                                  const EmbeddingClauses &clauses) {
+  buildLookupGrad<EmbeddingLookupGradOp>(builder, state, grad, ids, rows,
+                                         clauses);
+}
+LogicalResult EmbeddingLookupGradOp::verify() {
+  return verifyLookupGrad(*this);
+}
+ShapeRules EmbeddingLookupGradOp::getShapeRules() {
+  return getLookupGradRules(*this);
+}
+PLUCK_DEFINE_ID_METHODS(EmbeddingLookupGradOp)
+
+void EmbeddingLookupSparseGradOp::build(OpBuilder &builder,
+                                        OperationState &state, Value grad,
+                                        Value ids, OpFoldResult rows,
+                                        const EmbeddingClauses &clauses) {
+  buildLookupGrad<EmbeddingLookupSparseGradOp>(builder, state, grad, ids, rows,
+                                               clauses);
+}
+LogicalResult EmbeddingLookupSparseGradOp::verify() {
+  return verifyLookupGrad(*this);
+}
+ShapeRules EmbeddingLookupSparseGradOp::getShapeRules() {
+  return getLookupGradRules(*this);
+}
+PLUCK_DEFINE_ID_METHODS(EmbeddingLookupSparseGradOp)
+
+//===----------------------------------------------------------------------===//
+// EmbeddingRenormOp and EmbeddingUpdateOp
+//===----------------------------------------------------------------------===//
+
+template <typename OpTy>
+static LogicalResult verifyUpdatedTable(OpTy op) {
+  return failure(
+      failed(verifyRank(op, 1, op.getTable(), "table", 2)) ||
+      failed(verifyTensor(op, 1, op.getUpdated(), "updated", 2,
+                          op.getTable().getType().getElementType())));
+}
+
+void EmbeddingRenormOp::build(OpBuilder &builder, OperationState &state,
+                              Value table, Value ids, double maxNorm,
+                              double normType) {
+  build(builder, state, table.getType(), table, ids,
+        builder.getF64FloatAttr(maxNorm), builder.getF64FloatAttr(normType));
+}
+
+LogicalResult EmbeddingRenormOp::verify() {
+  if (double limit = getMaxNormAttr().getValueAsDouble(); !(limit >= 0))
+    return emitOpError() << "requires max_norm to be at least 0, but found "
+                         << limit << " (C2)";
+  if (FloatAttr p = getNormTypeAttr(); p && !(p.getValueAsDouble() > 0))
+    return emitOpError() << "requires norm_type to be positive, but found "
+                         << p.getValueAsDouble() << " (C2)";
+  return failure(failed(verifyUpdatedTable(*this)) ||
+                 failed(verifyStaticSizes(*this)));
+}
+
+ShapeRules EmbeddingRenormOp::getShapeRules() {
+  ShapeRules shape;
+  shape.addResult(1, getUpdated(), "updated", getExtents(getTable(), "table"));
+  return shape;
+}
+
+PLUCK_DEFINE_ID_METHODS(EmbeddingRenormOp)
+
+void EmbeddingUpdateOp::build(OpBuilder &builder, OperationState &state,
+                              Value table, Value ids, Value values,
+                              UpdateMode mode, OpFoldResult scale,
+                              OpFoldResult offset) {
+  auto [dynamicOffset, staticOffset] = splitSize(offset);
+  FloatAttr literal;
+  if (auto number = dyn_cast_if_present<Attribute>(scale))
+    literal =
+        builder.getF64FloatAttr(cast<FloatAttr>(number).getValueAsDouble());
+  build(builder, state, table.getType(), table, ids, values, mode,
+        dyn_cast_if_present<Value>(scale), literal, dynamicOffset,
+        staticOffset);
+}
+
+LogicalResult EmbeddingUpdateOp::verify() {
+  Type element = getTable().getType().getElementType();
+  if (getMode() == UpdateMode::Add &&
+      !isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(element))
+    return emitOpError()
+           << "requires f16, bf16, f32 or f64 for mode(add), but found "
+           << element << " (C3)";
+  if (getMode() == UpdateMode::Set && (getDynamicScale() || getStaticScale()))
+    return emitOpError("requires mode(add) with scale (C3)");
+  return failure(
+      failed(verifyClauses(*this, 0)) ||
+      failed(verifyOneForm(*this, getDynamicScale(), getStaticScaleAttr(),
+                           "scale")) ||
+      failed(verifyIsNumber(*this, getStaticScaleAttr(), "scale")) ||
+      failed(verifyUpdatedTable(*this)) ||
+      failed(verifyTensor(*this, 2, getValues(), "values",
+                          getIds().getType().getRank() + 1, element)) ||
+      failed(verifyStaticSizes(*this)));
+}
+
+ShapeRules EmbeddingUpdateOp::getShapeRules() {
+  ShapeRules shape;
+  SmallVector<Extent, 0> table = getExtents(getTable(), "table");
+  SmallVector<Extent, 0> values = getExtents(getIds(), "ids");
+  values.push_back(table[1]);
+  requireSizes(shape, 2, getValues(), "values", values);
+  shape.addResult(1, getUpdated(), "updated", table);
+  return shape;
+}
+
+PLUCK_DEFINE_ID_METHODS(EmbeddingUpdateOp)
 
 #define GET_OP_CLASSES
 #include "pluck/Dialect/Pluck/IR/EmbeddingOps.cpp.inc"

@@ -40,6 +40,35 @@ LogicalResult pluck::verifyTensor(Operation *op, int constraint, Value tensor,
       failed(verifyElementType(op, constraint, tensor, name, element)));
 }
 
+LogicalResult pluck::verifyRange(Operation *op, int constraint,
+                                 IntegerAttr literal, StringRef name,
+                                 int64_t low, int64_t high) {
+  if (!literal || (literal.getInt() >= low && literal.getInt() <= high))
+    return success();
+  bool isLow = literal.getInt() < low;
+  return op->emitOpError() << "requires " << name << " to be at "
+                           << (isLow ? "least " : "most ")
+                           << (isLow ? low : high) << ", but found "
+                           << literal.getInt() << " (C" << constraint << ")";
+}
+
+LogicalResult pluck::verifyIsNumber(Operation *op, FloatAttr literal,
+                                    StringRef name) {
+  if (literal && literal.getValue().isNaN())
+    return op->emitOpError()
+           << "requires " << name << " to be a number, but found NaN";
+  return success();
+}
+
+LogicalResult pluck::verifyOneForm(Operation *op, Value value,
+                                   Attribute literal, StringRef name,
+                                   bool isRequired) {
+  if ((value && literal) || (isRequired && !value && !literal))
+    return op->emitOpError()
+           << "requires " << name << " as either a literal or a value";
+  return success();
+}
+
 static bool holds(int64_t found, SizeRule::Relation relation,
                   int64_t expected) {
   switch (relation) {
@@ -87,6 +116,28 @@ void pluck::requireSizes(ShapeRules &shape, int constraint, Value tensor,
 
 Extent pluck::getI32Limit() {
   return Extent::ofNumber(INT32_MAX, "the limit of i32; use i64");
+}
+
+void pluck::requireFits(ShapeRules &shape, int constraint, const Extent &size,
+                        Value indices) {
+  if (getElementTypeOrSelf(indices).isInteger(32))
+    shape.require(constraint, size, SizeRule::AtMost, getI32Limit());
+}
+
+Extent pluck::countElements(Value tensor, StringRef name) {
+  std::string text = ("the number of " + name).str();
+  Extent count = Extent::ofNumber(1, text);
+  for (const Extent &size : getExtents(tensor, name))
+    count = Extent::of(Extent::Product, count, size, text);
+  return count;
+}
+
+IntegerAttr pluck::getLiteral(Builder &builder, std::optional<int64_t> number) {
+  return number ? builder.getI64IntegerAttr(*number) : nullptr;
+}
+
+FloatAttr pluck::getLiteral(Builder &builder, std::optional<double> number) {
+  return number ? builder.getF64FloatAttr(*number) : nullptr;
 }
 
 std::pair<Value, IntegerAttr> pluck::splitSize(OpFoldResult size) {

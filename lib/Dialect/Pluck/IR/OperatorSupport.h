@@ -21,6 +21,17 @@ LogicalResult verifyElementType(Operation *op, int constraint, Value tensor,
 LogicalResult verifyTensor(Operation *op, int constraint, Value tensor,
                            StringRef name, int64_t rank, Type element);
 
+/// Requires a literal clause, unless it is null, to lie in `[low, high]`.
+LogicalResult verifyRange(Operation *op, int constraint, IntegerAttr literal,
+                          StringRef name, int64_t low,
+                          int64_t high = INT64_MAX);
+/// Refuses NaN in a float clause, which may be null.
+LogicalResult verifyIsNumber(Operation *op, FloatAttr literal, StringRef name);
+/// Refuses a clause that is both a value and a literal, or neither if it
+/// `isRequired`.
+LogicalResult verifyOneForm(Operation *op, Value value, Attribute literal,
+                            StringRef name, bool isRequired = false);
+
 /// Checks the op's shape rules where both sides are static. The ranks must have
 /// been checked.
 LogicalResult verifyStaticSizes(OperatorInterface op);
@@ -35,12 +46,36 @@ void requireSizes(ShapeRules &shape, int constraint, Value tensor,
 /// The bound on a size whose positions are written as i32.
 Extent getI32Limit();
 
+/// Requires `size` to fit `indices`, if that is a tensor of i32.
+void requireFits(ShapeRules &shape, int constraint, const Extent &size,
+                 Value indices);
+
+/// The number of elements of `tensor`.
+Extent countElements(Value tensor, StringRef name);
+
+/// The literal for a clause, or null.
+IntegerAttr getLiteral(Builder &builder, std::optional<int64_t> number);
+FloatAttr getLiteral(Builder &builder, std::optional<double> number);
+
 /// Splits a clause's size into an operand and an attribute. One or both are
 /// null.
 std::pair<Value, IntegerAttr> splitSize(OpFoldResult size);
 
 /// Makes operands skip `tensor.cast`s that only hide static sizes.
 LogicalResult foldOperandCasts(OperatorInterface op, PatternRewriter &rewriter);
+
+/// Replaces `op` by one without its last result, and without its last
+/// `operands`.
+template <typename OpTy>
+void dropLastResult(OpTy op, unsigned operands, PatternRewriter &rewriter) {
+  ValueRange kept = op->getResults().drop_back();
+  auto plain =
+      OpTy::create(rewriter, op.getLoc(), TypeRange(kept),
+                   op->getOperands().drop_back(operands), op.getProperties(),
+                   op->getDiscardableAttrDictionary().getValue());
+  rewriter.replaceAllUsesWith(kept, plain->getResults());
+  rewriter.eraseOp(op);
+}
 
 /// Moves a constant from `operand` into the attribute `literalName`.
 LogicalResult foldSizeClause(OperatorInterface op, MutableOperandRange operand,

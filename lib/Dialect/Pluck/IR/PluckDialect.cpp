@@ -30,6 +30,8 @@ struct PluckInliner : DialectInlinerInterface {
 
 void PluckDialect::initialize() {
   registerAttentionOps();
+  registerBagOps();
+  registerCombineOps();
   registerDispatchOps();
   registerEmbeddingOps();
   registerHostOps();

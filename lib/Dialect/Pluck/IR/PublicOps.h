@@ -17,8 +17,13 @@ template <typename Visitor>
 void forEachPublicOp(Visitor visit) {
   [&]<typename... OpTys>() {
     (visit.template operator()<OpTys>(), ...);
-  }.template operator()<EmbeddingLookupOp, MoEReRoutingOp, SparseAttentionOp,
-                        SparseAttentionGradOp, TopKOp>();
+  }.template
+  operator()<EmbeddingBagGradOp, EmbeddingBagOp, EmbeddingBagSparseGradOp,
+             EmbeddingBagWeightsGradOp, EmbeddingLookupGradOp,
+             EmbeddingLookupOp, EmbeddingLookupSparseGradOp, EmbeddingRenormOp,
+             EmbeddingUpdateOp, MoECombineGradOp, MoECombineOp,
+             MoECombineWeightsGradOp, MoEDispatchOp, MoEGateOp, MoEReRoutingOp,
+             SparseAttentionGradOp, SparseAttentionOp, TopKOp>();
 }
 
 } // namespace mlir::pluck

@@ -47,7 +47,9 @@ struct DispatchModel
     : DstBufferizableOpInterfaceExternalModel<DispatchModel, DispatchOp> {
   bool bufferizesToMemoryRead(Operation *op, OpOperand &operand,
                               const AnalysisState &) const {
-    return !cast<DispatchOp>(op).isDpsInit(&operand);
+    auto dispatch = cast<DispatchOp>(op);
+    return dispatch.updatesTable() ? operand.getOperandNumber() != 0
+                                   : !dispatch.isDpsInit(&operand);
   }
 
   LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
@@ -123,6 +125,10 @@ struct OperatorModel
         return failure();
       outputs.push_back(*buffer);
     }
+    if (op->hasTrait<UpdatesTable>() &&
+        failed(options.createMemCpy(rewriter, op->getLoc(), inputs->front(),
+                                    outputs.front())))
+      return failure();
     buildDispatch(rewriter, publicOp, *inputs, outputs);
     replaceOpWithBufferizedValues(rewriter, op, outputs);
     return success();

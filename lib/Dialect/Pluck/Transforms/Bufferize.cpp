@@ -13,6 +13,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Tensor/Utils/Utils.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "pluck/Dialect/Pluck/Transforms/Passes.h"
 
@@ -28,48 +29,6 @@ static MemRefType getBufferType(RankedTensorType type) {
   return MemRefType::get(type.getShape(), type.getElementType());
 }
 
-static void convertArguments(func::FuncOp function) {
-  ImplicitLocOpBuilder builder(function.getLoc(), function.getBody());
-  for (BlockArgument argument : function.getArguments()) {
-    auto type = dyn_cast<RankedTensorType>(argument.getType());
-    if (!type)
-      continue;
-    argument.setType(getBufferType(type));
-    auto tensor = bufferization::ToTensorOp::create(
-        builder, type, argument, /*restrict=*/true, /*writable=*/false);
-    argument.replaceAllUsesExcept(tensor, tensor);
-  }
-}
-
-static void convertResults(func::FuncOp function) {
-  Block &body = function.getBody().front();
-  Operation *terminator = body.getTerminator();
-  ImplicitLocOpBuilder builder(terminator->getLoc(), terminator);
-  SmallVector<DictionaryAttr> attributes;
-  function.getAllArgAttrs(attributes);
-  SmallVector<Value> returned;
-  for (auto [number, result] : llvm::enumerate(terminator->getOperands())) {
-    auto type = dyn_cast<RankedTensorType>(result.getType());
-    if (!type) {
-      returned.push_back(result);
-      continue;
-    }
-    llvm::append_range(returned, tensor::createDynamicDimValues(
-                                     builder, builder.getLoc(), result));
-    Value buffer = body.addArgument(getBufferType(type), builder.getLoc());
-    attributes.push_back(builder.getDictionaryAttr(
-        {{kResultAttr,
-          builder.getI64IntegerAttr(static_cast<int64_t>(number))}}));
-    bufferization::MaterializeInDestinationOp::create(
-        builder, Type(), result, buffer, /*restrict=*/true, /*writable=*/true);
-  }
-  terminator->setOperands(returned);
-  function.removeResAttrsAttr();
-  function.setType(
-      builder.getFunctionType(body.getArgumentTypes(), ValueRange(returned)));
-  function.setAllArgAttrs(attributes);
-}
-
 /// The earliest tensor that is sure to have the shape of `tensor`. Upstream
 /// follows only slices through loops.
 static Value findShapeSource(Value tensor) {
@@ -82,6 +41,8 @@ static Value findShapeSource(Value tensor) {
     return findShapeSource(
         region.front().getTerminator()->getOperand(skipped + number));
   };
+  if (auto castOp = dyn_cast<tensor::CastOp>(op))
+    return findShapeSource(castOp.getSource());
   if (auto destinationStyle = dyn_cast<DestinationStyleOpInterface>(op))
     return findShapeSource(destinationStyle.getTiedOpOperand(result)->get());
   if (auto branch = dyn_cast<scf::IfOp>(op)) {
@@ -97,6 +58,103 @@ static Value findShapeSource(Value tensor) {
       yielded(loop.getAfter()) == loop.getAfterArguments()[number])
     return findShapeSource(loop.getInits()[number]);
   return tensor;
+}
+
+static void convertArguments(func::FuncOp function) {
+  ImplicitLocOpBuilder builder(function.getLoc(), function.getBody());
+  for (BlockArgument argument : function.getArguments()) {
+    auto type = dyn_cast<RankedTensorType>(argument.getType());
+    if (!type)
+      continue;
+    argument.setType(getBufferType(type));
+    auto tensor = bufferization::ToTensorOp::create(
+        builder, type, argument, /*restrict=*/true,
+        /*writable=*/
+            function.getArgAttr(argument.getArgNumber(), kInPlaceAttr) !=
+            nullptr);
+    argument.replaceAllUsesExcept(tensor, tensor);
+  }
+}
+
+/// A result that only changes some rows of a read-only tensor needs a copy of
+/// it. Made here, that copy can go straight into the result's buffer.
+static void copyReadOnlySource(Value result) {
+  OpOperand *first = nullptr;
+  Value source = result;
+  while (auto produced = dyn_cast<OpResult>(source)) {
+    if (auto op = dyn_cast<DestinationStyleOpInterface>(produced.getOwner()))
+      first = op.getTiedOpOperand(produced);
+    else if (auto loop = dyn_cast<scf::ForOp>(produced.getOwner()))
+      first = loop.getTiedLoopInit(produced);
+    else
+      break;
+    source = first->get();
+  }
+  auto argument = source.getDefiningOp<bufferization::ToTensorOp>();
+  if (!first || !(argument ? !argument.getWritable()
+                           : matchPattern(source, m_Constant())))
+    return;
+  ImplicitLocOpBuilder builder(first->getOwner()->getLoc(), first->getOwner());
+  Value empty = tensor::EmptyOp::create(
+      builder, source.getType(),
+      tensor::createDynamicDimValues(builder, builder.getLoc(), source));
+  first->set(
+      bufferization::MaterializeInDestinationOp::create(builder, source, empty)
+          .getResult());
+}
+
+/// Writes the results that are in place. This comes after all other uses of the
+/// old contents, some of which bufferization cannot see as such.
+static void
+writeInPlace(ImplicitLocOpBuilder &builder,
+             MutableArrayRef<std::pair<Value, Value>> resultsAndBuffers) {
+  // One argument's old contents may be another's result.
+  for (auto &[result, buffer] : resultsAndBuffers)
+    if (auto source =
+            findShapeSource(result).getDefiningOp<bufferization::ToTensorOp>();
+        source && source.getWritable() && source.getBuffer() != buffer)
+      result = bufferization::AllocTensorOp::create(
+          builder, cast<RankedTensorType>(result.getType()), ValueRange(),
+          result);
+  for (auto [result, buffer] : resultsAndBuffers)
+    bufferization::MaterializeInDestinationOp::create(
+        builder, Type(), result, buffer, /*restrict=*/false, /*writable=*/true);
+}
+
+static void convertResults(func::FuncOp function) {
+  Block &body = function.getBody().front();
+  Operation *terminator = body.getTerminator();
+  ImplicitLocOpBuilder builder(terminator->getLoc(), terminator);
+  SmallVector<DictionaryAttr> attributes;
+  function.getAllArgAttrs(attributes);
+  SmallVector<Value> returned;
+  SmallVector<std::pair<Value, Value>> inPlace;
+  for (auto [number, result] : llvm::enumerate(terminator->getOperands())) {
+    auto type = dyn_cast<RankedTensorType>(result.getType());
+    if (!type) {
+      returned.push_back(result);
+      continue;
+    }
+    llvm::append_range(returned, tensor::createDynamicDimValues(
+                                     builder, builder.getLoc(), result));
+    if (Value argument = findInPlaceArgument(function, number)) {
+      inPlace.emplace_back(result, argument);
+      continue;
+    }
+    copyReadOnlySource(result);
+    Value buffer = body.addArgument(getBufferType(type), builder.getLoc());
+    attributes.push_back(builder.getDictionaryAttr(
+        {{kResultAttr,
+          builder.getI64IntegerAttr(static_cast<int64_t>(number))}}));
+    bufferization::MaterializeInDestinationOp::create(
+        builder, Type(), result, buffer, /*restrict=*/true, /*writable=*/true);
+  }
+  writeInPlace(builder, inPlace);
+  terminator->setOperands(returned);
+  function.removeResAttrsAttr();
+  function.setType(
+      builder.getFunctionType(body.getArgumentTypes(), ValueRange(returned)));
+  function.setAllArgAttrs(attributes);
 }
 
 static LogicalResult takeDimOfShapeSource(tensor::DimOp dim,
@@ -142,6 +200,8 @@ static LogicalResult bufferize(func::FuncOp function, ModuleOp module) {
       return function.emitOpError(
           "takes or returns tensors, so it requires one block and no callers; "
           "run --inline first");
+    if (failed(verifyInPlaceArguments(function)))
+      return failure();
     convertArguments(function);
     convertResults(function);
   }

@@ -3,6 +3,7 @@ add_pluck_library(PluckTransforms
   Bufferize.cpp
   CheckProgram.cpp
   FormDispatches.cpp
+  InPlace.cpp
   InsertShapeChecks.cpp
   NumberFaultSites.cpp
   PlanWorkspace.cpp

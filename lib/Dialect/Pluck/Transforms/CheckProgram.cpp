@@ -25,10 +25,8 @@ static bool isHostScalar(Type type) {
 }
 
 static bool isDeviceTensor(Type type) {
-  if (!isPlainTensor(type))
-    return false;
-  Type element = cast<ShapedType>(type).getElementType();
-  return isCopyable(element) || element.isSignlessInteger(1);
+  return isPlainTensor(type) &&
+         isStorable(cast<ShapedType>(type).getElementType());
 }
 
 static bool isHostArithmetic(Operation *op) {
@@ -77,7 +75,8 @@ static LogicalResult checkFunction(func::FuncOp function) {
                                     << argument.getType();
     for (NamedAttribute attr :
          function_interface_impl::getArgAttrs(function, number))
-      if (attr.getName().strref().starts_with("pluck."))
+      if (attr.getName().strref().starts_with("pluck.") &&
+          attr.getName() != kInPlaceAttr)
         return function.emitOpError() << "does not support " << attr.getName()
                                       << " on argument " << number;
   }
@@ -89,7 +88,7 @@ static LogicalResult checkFunction(func::FuncOp function) {
   for (Operation &op : function.getOps())
     if (failed(checkOp(&op)))
       return failure();
-  return success();
+  return verifyInPlaceArguments(function);
 }
 
 namespace {

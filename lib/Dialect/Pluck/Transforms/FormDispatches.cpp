@@ -38,10 +38,14 @@ struct FormDispatches : pluck::impl::FormDispatchesPassBase<FormDispatches> {
     getOperation()->walk([&](OperatorInterface op) {
       rewriter.setInsertionPoint(op);
       SmallVector<Value> outputs;
-      for (auto [type, sizes] :
-           llvm::zip(op->getResultTypes(), reifyResultSizes(rewriter, op)))
-        outputs.push_back(tensor::EmptyOp::create(
-            rewriter, op.getLoc(), type, decomposeMixedValues(sizes).second));
+      if (op->hasTrait<UpdatesTable>())
+        outputs.push_back(rewriter.createOrFold<tensor::CastOp>(
+            op.getLoc(), op->getResult(0).getType(), op->getOperand(0)));
+      else
+        for (auto [type, sizes] :
+             llvm::zip(op->getResultTypes(), reifyResultSizes(rewriter, op)))
+          outputs.push_back(tensor::EmptyOp::create(
+              rewriter, op.getLoc(), type, decomposeMixedValues(sizes).second));
       rewriter.replaceOp(
           op, buildDispatch(rewriter, op, op->getOperands(), outputs));
     });

@@ -36,6 +36,7 @@ private:
   void visit(Operation *op);
   void checkOperator(OperatorInterface op);
   void checkCast(tensor::CastOp op);
+  void checkInPlaceResults(func::ReturnOp op);
   void checkDivision(Operation *op, bool isSigned);
   void checkRule(const SizeRule &rule);
   void define(Value tensor, SmallVector<Value> tensorSizes, const Twine &name);
@@ -146,6 +147,22 @@ void Checker::checkCast(tensor::CastOp op) {
   sizes[op] = source;
 }
 
+void Checker::checkInPlaceResults(func::ReturnOp op) {
+  for (auto [number, result] : llvm::enumerate(op.getOperands())) {
+    BlockArgument argument = findInPlaceArgument(function, number);
+    if (!argument)
+      continue;
+    for (auto [i, found, expected] :
+         llvm::enumerate(sizes.lookup(result), sizes.lookup(argument)))
+      require(compare(CmpIPredicate::eq, found, expected),
+              "requires dimension " + Twine(i) + " of result " + Twine(number) +
+                  " to be {1}, as in argument " +
+                  Twine(argument.getArgNumber()) +
+                  " whose place it takes, but found {0}",
+              {found, expected});
+  }
+}
+
 void Checker::checkDivision(Operation *op, bool isSigned) {
   Type type = op->getResult(0).getType();
   if (!type.isIntOrIndex())
@@ -173,6 +190,8 @@ void Checker::visit(Operation *op) {
   auto castOp = dyn_cast<tensor::CastOp>(op);
   if (auto publicOp = dyn_cast<OperatorInterface>(op))
     return checkOperator(publicOp);
+  if (auto terminator = dyn_cast<func::ReturnOp>(op))
+    return checkInPlaceResults(terminator);
   if (castOp && castOp.getType().hasRank() &&
       sizes.contains(castOp.getSource()))
     return checkCast(castOp);
@@ -233,7 +252,9 @@ namespace {
 struct InsertShapeChecks
     : pluck::impl::InsertShapeChecksPassBase<InsertShapeChecks> {
   void runOnOperation() final {
-    if (!getOperation().isExternal() && failed(Checker(getOperation()).run()))
+    if (!getOperation().isExternal() &&
+        (failed(verifyInPlaceArguments(getOperation())) ||
+         failed(Checker(getOperation()).run())))
       signalPassFailure();
   }
 };

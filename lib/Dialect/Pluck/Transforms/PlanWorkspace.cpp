@@ -12,6 +12,8 @@
 #include "pluck/Dialect/Pluck/IR/HostOps.h"
 #include "pluck/Dialect/Pluck/Transforms/Passes.h"
 
+#include <map>
+
 namespace mlir::pluck {
 #define GEN_PASS_DEF_PLANWORKSPACEPASS
 #include "pluck/Dialect/Pluck/Transforms/Passes.h.inc"
@@ -63,13 +65,18 @@ public:
         inputs(function.getArguments().take_front(plan.getNumArguments())) {
     mapping.map(inputs, plan.getArguments());
     auto size = function.front().getTerminator()->operand_begin();
-    for (BlockArgument result :
-         function.getArguments().drop_front(inputs.size())) {
+    // The buffer of each result, in order. It is an input where it is in place.
+    std::map<int64_t, BlockArgument> results;
+    for (BlockArgument argument : function.getArguments())
+      for (StringRef name : {kResultAttr, kInPlaceAttr})
+        if (auto number = function.getArgAttrOfType<IntegerAttr>(
+                argument.getArgNumber(), name))
+          results[number.getInt()] = argument;
+    for (BlockArgument result : llvm::make_second_range(results)) {
       auto type = cast<MemRefType>(result.getType());
-      if (function.getArgAttr(result.getArgNumber(), kResultAttr))
-        for (int64_t i = 0; i < type.getRank(); ++i)
-          if (type.isDynamicDim(i))
-            resultSizes[{result, i}] = *size++;
+      for (int64_t i = 0; i < type.getRank(); ++i)
+        if (type.isDynamicDim(i))
+          resultSizes[{result, i}] = *size++;
     }
   }
 
@@ -95,7 +102,8 @@ private:
           "a size must follow from the arguments' sizes and scalars");
     if (auto dim = dyn_cast<memref::DimOp>(op)) {
       if (Value size = resultSizes.lookup(
-              {dim.getSource(), dim.getConstantIndex().value_or(-1)})) {
+              {dim.getSource(), dim.getConstantIndex().value_or(-1)});
+          size && !mapping.contains(dim.getSource())) {
         if (failed(copyDefinition(size)))
           return failure();
         mapping.map(value, mapping.lookup(size));

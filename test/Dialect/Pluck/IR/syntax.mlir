@@ -61,3 +61,45 @@ func.func @re_routing(%t: tensor<?x8xui8>, %c: tensor<2x16xi64>, %s: tensor<?x4x
       : tensor<?x8xui8>, tensor<2x16xi64> -> tensor<?x8xui8>, tensor<?xi32>, tensor<16xi64>, tensor<?x4x2xi8>
   return
 }
+
+!m = tensor<?x?xf32>
+!i = tensor<?xi64>
+!w = tensor<?xf32>
+// CHECK-LABEL: @training
+func.func @training(%m: !m, %i: !i, %w: !w, %n: index, %rate: f32) {
+  // CHECK: pluck.embedding_lookup_grad %arg0, %arg1 rows(64) offset(%arg3) padding_idx(3) scale_grad_by_freq :
+  %0 = pluck.embedding_lookup_grad %m, %i rows(64) scale_grad_by_freq padding_idx(3) offset(%n) : !m, !i -> !m
+  // CHECK: pluck.embedding_lookup_sparse_grad %arg0, %arg1 rows(%arg3) :
+  %1:3 = pluck.embedding_lookup_sparse_grad %m, %i rows(%n) : !m, !i -> !i, !m, tensor<i64>
+  // CHECK: pluck.embedding_renorm %arg0, %arg1 max_norm(1.0) norm_type(inf) :
+  %2 = pluck.embedding_renorm %m, %i max_norm(1) norm_type(inf) : !m, !i -> !m
+  // CHECK: pluck.embedding_update %arg0, %arg1, %arg0 mode(add) scale(%arg4) offset(8) :
+  %3 = pluck.embedding_update %m, %i, %m mode(add) offset(8) scale(%rate) : !m, !i, !m -> !m
+  // CHECK: pluck.embedding_bag %arg0, %arg1, %arg1 mode(sum) weights(%arg2 : tensor<?xf32>) padding_idx(3) :
+  %4 = pluck.embedding_bag %m, %i, %i mode(sum) padding_idx(3) weights(%w : !w) : !m, !i, !i -> !m
+  // CHECK: pluck.embedding_bag_grad %arg0, %arg1, %arg1 rows(%arg3) mode(max) table(%arg0 : tensor<?x?xf32>) :
+  %5 = pluck.embedding_bag_grad %m, %i, %i rows(%n) mode(max) table(%m : !m) : !m, !i, !i -> !m
+  // CHECK: pluck.embedding_bag_sparse_grad %arg0, %arg1, %arg1 rows(9) mode(mean) :
+  %6:3 = pluck.embedding_bag_sparse_grad %m, %i, %i rows(9) mode(mean) : !m, !i, !i -> !i, !m, tensor<i64>
+  // CHECK: pluck.embedding_bag_weights_grad %arg0, %arg0, %arg1, %arg1 offset(8) :
+  %7 = pluck.embedding_bag_weights_grad %m, %m, %i, %i offset(8) : !m, !m, !i, !i -> !w
+  return
+}
+
+!s = tensor<?x?xi32>
+// CHECK-LABEL: @moe
+func.func @moe(%m: !m, %s: !s, %w: !w, %n: index) {
+  // CHECK: pluck.moe_gate %arg0 k(8) score(sigmoid) bias(%arg2 : tensor<?xf32>) groups(8) keep_groups(4) renormalize scale(2.5) :
+  %0:2 = pluck.moe_gate %m k(8) scale(2.5) renormalize keep_groups(4) groups(8) bias(%w : !w) score(sigmoid) : !m -> !m, !s
+  // CHECK: pluck.moe_dispatch %arg0, %arg1 num_experts(256) scales(%arg2 : tensor<?xf32>) align(128) tail(any) :
+  %1:4 = pluck.moe_dispatch %m, %s num_experts(256) tail(any) align(128) scales(%w : !w) : !m, !s -> !m, !s, !i, !w
+  // CHECK: pluck.moe_re_routing %arg0, %arg1 tail(any) :
+  %2:3 = pluck.moe_re_routing %m, %s tail(any) : !m, !s -> !m, !i, tensor<?xi32>
+  // CHECK: pluck.moe_combine %arg0, %arg1 weights(%arg0 : tensor<?x?xf32>) :
+  %3 = pluck.moe_combine %m, %s weights(%m : !m) : !m, !s -> !m
+  // CHECK: pluck.moe_combine_grad %arg0, %arg1 rows(%arg3) :
+  %4 = pluck.moe_combine_grad %m, %s rows(%n) : !m, !s -> !m
+  // CHECK: pluck.moe_combine_weights_grad %arg0, %arg0, %arg1 :
+  %5 = pluck.moe_combine_weights_grad %m, %m, %s : !m, !m, !s -> !m
+  return
+}

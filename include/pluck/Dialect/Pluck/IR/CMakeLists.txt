@@ -11,7 +11,7 @@ mlir_tablegen(Operator.h.inc -gen-op-interface-decls)
 mlir_tablegen(Operator.cpp.inc -gen-op-interface-defs)
 
 # Each family of ops has its own header, and registers itself from its own file.
-foreach(family Attention Dispatch Embedding Host MoE TopK)
+foreach(family Attention Bag Combine Dispatch Embedding Host MoE TopK)
   set(LLVM_TARGET_DEFINITIONS ${family}Ops.td)
   mlir_tablegen(${family}Ops.h.inc -gen-op-decls)
   mlir_tablegen(${family}Ops.cpp.inc -gen-op-defs)

@@ -20,7 +20,8 @@ def Pluck_DispatchOp : Pluck_Op<"dispatch", [
   let description = [{
     Computes the op named `kind`, on tensors or on dense memrefs. `inputs` are
     that op's operands, `clauses` are its properties, and `outputs` receive its
-    results.
+    results. An op that updates a table finds it in its first output, and
+    takes only sizes from its first input.
 
     The `load` region rewrites each element of the first input as it is read,
     and the `store` region each element of the first output as it is written.
@@ -31,7 +32,7 @@ def Pluck_DispatchOp : Pluck_Op<"dispatch", [
   let arguments = (ins
     StrAttr:$kind,
     DictionaryAttr:$clauses,
-    Arg<Variadic<AnyTypeOf<[AnyRankedTensor, AnyMemRef, Index]>>,
+    Arg<Variadic<AnyTypeOf<[AnyRankedTensor, AnyMemRef, Index, F32]>>,
         "the public op's operands">:$inputs,
     Arg<Variadic<AnyTypeOf<[AnyRankedTensor, AnyMemRef]>>,
         "a destination for each of its results">:$outputs);
@@ -47,17 +48,23 @@ def Pluck_DispatchOp : Pluck_Op<"dispatch", [
   let extraClassDeclaration = [{
     MutableOperandRange getDpsInitsMutable() { return getOutputsMutable(); }
 
+    bool updatesTable() {
+      return OperationName(getKind(), getContext()).hasTrait<UpdatesTable>();
+    }
+
     template <typename OpTy> bool computes() {
       return getKind() == OpTy::getOperationName();
     }
 
     /// The inputs and clauses, under the names that `OpTy` gives them.
     template <typename OpTy> typename OpTy::Adaptor getAs() {
-      typename OpTy::Properties properties;
-      (void)OpTy::setPropertiesFromAttr(properties, getClauses(),
-                                        [&] { return emitOpError(); });
-      OpTy::populateDefaultProperties(OperationName(getKind(), getContext()),
-                                      properties);
+      typename OpTy::template InferredProperties<OpTy> properties;
+      if constexpr (OpTy::hasProperties()) {
+        (void)OpTy::setPropertiesFromAttr(properties, getClauses(),
+                                          [&] { return emitOpError(); });
+        OpTy::populateDefaultProperties(OperationName(getKind(), getContext()),
+                                        properties);
+      }
       return {getInputs(), getClauses(), properties};
     }
   }];

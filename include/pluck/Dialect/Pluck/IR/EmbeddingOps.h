@@ -8,7 +8,7 @@
 #ifndef PLUCK_DIALECT_PLUCK_IR_EMBEDDINGOPS_H
 #define PLUCK_DIALECT_PLUCK_IR_EMBEDDINGOPS_H
 
-#include "pluck/Dialect/Pluck/IR/Operator.h"
+#include "pluck/Dialect/Pluck/IR/EmbeddingClauses.h"
 
 #define GET_OP_CLASSES
 #include "pluck/Dialect/Pluck/IR/EmbeddingOps.h.inc"

@@ -8,7 +8,7 @@
 #ifndef PLUCK_DIALECT_PLUCK_IR_EMBEDDINGOPS_TD
 #define PLUCK_DIALECT_PLUCK_IR_EMBEDDINGOPS_TD
 
-include "pluck/Dialect/Pluck/IR/Operator.td"
+include "pluck/Dialect/Pluck/IR/EmbeddingClauses.td"
 
 def Pluck_EmbeddingLookupOp : Pluck_Operator<"embedding_lookup"> {
   let summary = "Copies the table's row for each id";
@@ -31,11 +31,9 @@ def Pluck_EmbeddingLookupOp : Pluck_Operator<"embedding_lookup"> {
     - (C2) `rows` has the element type of `table`.
     - (C3) `rows` has the shape of `ids`, followed by D.
   }];
-  let arguments = (ins
+  let arguments = !con((ins
     Arg<Pluck_AnyTensor, "one row for each id">:$table,
-    Arg<Pluck_IndexTensor, "the ids, of any rank">:$ids,
-    Arg<Optional<Index>, "the offset, when it is a value">:$dynamic_offset,
-    OptionalAttr<I64Attr>:$static_offset);
+    Arg<Pluck_IndexTensor, "the ids, of any rank">:$ids), Pluck_OffsetClause.args);
   let results = (outs Res<Pluck_AnyTensor, "the row of each id">:$rows);
   let assemblyFormat = [{
     $table `,` $ids
@@ -47,10 +45,163 @@ def Pluck_EmbeddingLookupOp : Pluck_Operator<"embedding_lookup"> {
       CArg<"OpFoldResult", "{}">:$offset)>];
   let hasFolder = 1;
   let extraClassDeclaration = [{
-    enum Fault : uint8_t { BadId };
     /// Null without the clause.
     OpFoldResult getOffset();
   }];
+}
+
+class Pluck_LookupGradOperator<string mnemonic>
+    : Pluck_Operator<mnemonic, [AttrSizedOperandSegments]> {
+  let arguments = !con((ins
+    Arg<Pluck_FloatTensor, "the gradient of the lookup's result">:$grad,
+    Arg<Pluck_IndexTensor, "the ids, of any rank">:$ids),
+    Pluck_RowsClause.args, Pluck_OffsetClause.args, Pluck_PaddingClause.args,
+    Pluck_FrequencyClause.args);
+  let assemblyFormat = !strconcat(
+    "$grad `,` $ids", Pluck_RowsClause.format,
+    "oilist(", Pluck_OffsetClause.format, "|", Pluck_PaddingClause.format,
+    "|", Pluck_FrequencyClause.format, [{)
+    attr-dict `:` type($grad) `,` type($ids) `->` type(results)
+  }]);
+  let builders = [
+    OpBuilder<(ins "Value":$grad, "Value":$ids, "OpFoldResult":$rows,
+      CArg<"const EmbeddingClauses &", "{}">:$clauses)>];
+}
+
+def Pluck_EmbeddingLookupGradOp
+    : Pluck_LookupGradOperator<"embedding_lookup_grad"> {
+  let summary = "The gradient of a lookup, for the whole table";
+  let description = [{
+    ```mlir
+    %d = pluck.embedding_lookup_grad %grad, %ids rows(64) padding_idx(3)
+        : tensor<8x8x32xf32>, tensor<8x8xi32> -> tensor<64x32xf32>
+    ```
+
+    Row r is the sum of the rows of `grad` whose id names r, or zeros. Sums are
+    kept in f32, or f64 for f64, and rounded once.
+
+    | Clause | Meaning |
+    |---|---|
+    | `rows(64)`, `rows(%v)` | Required: V, the table's rows. |
+    | `offset(8)`, `offset(%first)` | The table is a shard, as in the lookup. |
+    | `padding_idx(3)` | This id adds nothing. It is an id, not a row of the shard. |
+    | `scale_grad_by_freq` | Divides each row by the number of times that its id appears. |
+
+    Faults: without `offset`, an id outside the table. It adds nothing.
+
+    Constraints:
+    - (C1) `grad` has the shape of `ids`, followed by D.
+    - (C2) `rows` and `padding_idx` are not negative.
+    - (C3) `d_table` is `[V, D]`, with the element type of `grad`.
+  }];
+  let results = Pluck_DenseGradient.args;
+}
+
+def Pluck_EmbeddingLookupSparseGradOp
+    : Pluck_LookupGradOperator<"embedding_lookup_sparse_grad"> {
+  let summary = "The gradient of a lookup, for the rows that it touched";
+  let description = [{
+    ```mlir
+    %row_ids, %d_rows, %count = pluck.embedding_lookup_sparse_grad %grad, %ids rows(100)
+        : tensor<8x8x32xf32>, tensor<8x8xi32>
+        -> tensor<64xi32>, tensor<64x32xf32>, tensor<i64>
+    ```
+
+    Takes what `pluck.embedding_lookup_grad` does, at a cost that does not grow
+    with the table. The results have a slot for each of the N ids. The first
+    `count` slots hold the distinct rows that were touched, in ascending order, and
+    their gradients. The others hold -1 and zeros, which `pluck.embedding_update`
+    skips. With `offset`, a row is its id minus the offset.
+
+    Constraints:
+    - (C1) and (C2) are those of `pluck.embedding_lookup_grad`.
+    - (C3) `row_ids` is `[N]`, `d_rows` is `[N, D]` with the element type of `grad`,
+      and `count` has rank 0. An i32 result must be able to hold V or N.
+  }];
+  let results = Pluck_SparseGradient.args;
+}
+
+def Pluck_EmbeddingRenormOp
+    : Pluck_Operator<"embedding_renorm", [Pluck_UpdatesTable]> {
+  let summary = "Limits the norm of the rows that the ids name";
+  let description = [{
+    ```mlir
+    %new = pluck.embedding_renorm %table, %ids max_norm(1.0) norm_type(2.0)
+        : tensor<64x32xf32>, tensor<8x8xi32> -> tensor<64x32xf32>
+    ```
+
+    A named row whose p-norm is above `max_norm` is multiplied by
+    `max_norm / (norm + 1e-7)`, once, however often it is named. `norm_type` is p,
+    and 2 by default. All other rows keep their bits. If the table is an argument
+    that is updated in place, only the named rows are touched.
+
+    Faults: an id outside the table is skipped.
+
+    Constraints:
+    - (C1) `table` has rank 2, and `updated` has its shape and element type.
+    - (C2) `max_norm` is not negative, and `norm_type` is positive or `inf`.
+  }];
+  let arguments = (ins
+    Arg<Pluck_FloatTensor, "one row for each id">:$table,
+    Arg<Pluck_IndexTensor, "the ids, of any rank">:$ids,
+    F64Attr:$max_norm,
+    OptionalAttr<F64Attr>:$norm_type);
+  let results = (outs Res<Pluck_FloatTensor, "the new table">:$updated);
+  let assemblyFormat = [{
+    $table `,` $ids `max_norm` `` custom<FloatClause>($max_norm)
+    oilist(`norm_type` `` custom<FloatClause>($norm_type))
+    attr-dict `:` type($table) `,` type($ids) `->` type($updated)
+  }];
+  let builders = [
+    OpBuilder<(ins "Value":$table, "Value":$ids, "double":$maxNorm,
+      CArg<"double", "2">:$normType)>];
+}
+
+def Pluck_EmbeddingUpdateOp : Pluck_Operator<"embedding_update",
+    [AttrSizedOperandSegments, Pluck_UpdatesTable]> {
+  let summary = "Adds to rows of a table, or sets them, by id";
+  let description = [{
+    ```mlir
+    %new = pluck.embedding_update %table, %row_ids, %d_rows mode(add) scale(-0.1)
+        : tensor<100x32xf32>, tensor<64xi32>, tensor<64x32xf32> -> tensor<100x32xf32>
+    ```
+
+    The id -1 is skipped. Rows that no id names keep their bits. If the table is an
+    argument that is updated in place, only the named rows are touched.
+
+    | Clause | Meaning |
+    |---|---|
+    | `mode(add)` | A row grows by the sum of the values of its id, and is rounded once. |
+    | `mode(set)` | A row gets the bits of the last value of its id. |
+    | `scale(-0.1)`, `scale(%rate)` | Multiplies the sum. A value is an f32. |
+    | `offset(8)`, `offset(%first)` | The table is a shard, as in the lookup. |
+
+    Faults: without `offset`, any other id outside the table. It is skipped.
+
+    Constraints:
+    - (C1) `table` has rank 2, and `updated` has its shape and element type.
+    - (C2) `values` has the shape of `ids` followed by D, and the table's element
+      type.
+    - (C3) `mode(add)` needs f16, bf16, f32 or f64, and `scale` needs `mode(add)`.
+  }];
+  let arguments = !con((ins
+    Arg<Pluck_AnyTensor, "one row for each id">:$table,
+    Arg<Pluck_IndexTensor, "the ids, of any rank">:$ids,
+    Arg<Pluck_AnyTensor, "a row for each element of `ids`">:$values,
+    Pluck_UpdateMode:$mode,
+    Arg<Optional<F32>, "the scale, when it is a value">:$dynamic_scale,
+    OptionalAttr<F64Attr>:$static_scale), Pluck_OffsetClause.args);
+  let results = (outs Res<Pluck_AnyTensor, "the new table">:$updated);
+  let assemblyFormat = !strconcat(
+    [{
+    $table `,` $ids `,` $values `mode` `(` $mode `)`
+    oilist(`scale` `` custom<FloatClause>($dynamic_scale, $static_scale) |
+  }], Pluck_OffsetClause.format, [{)
+    attr-dict `:` type($table) `,` type($ids) `,` type($values) `->` type($updated)
+  }]);
+  let builders = [
+    OpBuilder<(ins "Value":$table, "Value":$ids, "Value":$values, "UpdateMode":$mode,
+      CArg<"OpFoldResult", "{}">:$scale, CArg<"OpFoldResult", "{}">:$offset)>];
 }
 
 #endif // PLUCK_DIALECT_PLUCK_IR_EMBEDDINGOPS_TD

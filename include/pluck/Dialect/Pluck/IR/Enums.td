@@ -30,4 +30,21 @@ def Pluck_IdxType : Pluck_Enum<"IdxType", "gather or scatter", [
   I32EnumAttrCase<"Gather", 0, "gather">,
   I32EnumAttrCase<"Scatter", 1, "scatter">]>;
 
+def Pluck_BagMode : Pluck_Enum<"BagMode", "sum, mean or max", [
+  I32EnumAttrCase<"Sum", 0, "sum">,
+  I32EnumAttrCase<"Mean", 1, "mean">,
+  I32EnumAttrCase<"Max", 2, "max">]>;
+
+def Pluck_UpdateMode : Pluck_Enum<"UpdateMode", "add or set", [
+  I32EnumAttrCase<"Add", 0, "add">,
+  I32EnumAttrCase<"Set", 1, "set">]>;
+
+def Pluck_Tail : Pluck_Enum<"Tail", "zero or any", [
+  I32EnumAttrCase<"Zero", 0, "zero">,
+  I32EnumAttrCase<"Any", 1, "any">]>;
+
+def Pluck_Score : Pluck_Enum<"Score", "softmax or sigmoid", [
+  I32EnumAttrCase<"Softmax", 0, "softmax">,
+  I32EnumAttrCase<"Sigmoid", 1, "sigmoid">]>;
+
 #endif // PLUCK_DIALECT_PLUCK_IR_ENUMS_TD

@@ -18,6 +18,24 @@ struct ReRoutingClauses {
   Value scales;
   IdxType idxType = IdxType::Gather;
   bool cumulative = false;
+  Tail tail = Tail::Zero;
+};
+
+/// The optional clauses of `pluck.moe_gate`, for its builder.
+struct GateClauses {
+  Score score = Score::Softmax;
+  Value bias;
+  std::optional<int64_t> groups;
+  std::optional<int64_t> keepGroups;
+  bool renormalize = false;
+  std::optional<double> scale;
+};
+
+/// The optional clauses of `pluck.moe_dispatch`, for its builder.
+struct MoEDispatchClauses {
+  Value scales;
+  int64_t align = 1;
+  Tail tail = Tail::Zero;
 };
 
 } // namespace mlir::pluck

@@ -11,6 +11,128 @@
 include "pluck/Dialect/Pluck/IR/Enums.td"
 include "pluck/Dialect/Pluck/IR/Operator.td"
 
+def Pluck_MoEGateOp : Pluck_Operator<"moe_gate"> {
+  let summary = "Chooses each token's experts, and weighs them";
+  let description = [{
+    ```mlir
+    %weights, %experts = pluck.moe_gate %logits k(8) score(sigmoid)
+        bias(%b : tensor<256xf32>) groups(8) keep_groups(4) renormalize scale(2.5)
+        : tensor<?x256xf32> -> tensor<?x8xf32>, tensor<?x8xi32>
+    ```
+
+    An expert's score s is the softmax or the sigmoid of the logits, in f32. The k
+    experts with the largest logits are listed, best first, in the order of
+    `pluck.top_k`: NaN is largest, and the lower index wins a tie. They are distinct
+    and in range whatever the logits hold. Their weights are their scores.
+
+    | Clause | Meaning |
+    |---|---|
+    | `score(softmax)`, `score(sigmoid)` | The default is softmax. |
+    | `bias(%b : type)` | Ranks by `s + b` in place of the logit. The weights stay s. |
+    | `groups(8) keep_groups(4)` | Cuts the experts into equal groups, and chooses only from the best groups. A group counts as the sum of its two best with a bias, and as its best without one. |
+    | `renormalize` | Divides a token's weights by their sum. A sum of 0 gives zeros. |
+    | `scale(2.5)` | Then multiplies them. |
+
+    Constraints:
+    - (C1) `logits` is `[T, E]`, and E is at most 2048.
+    - (C2) `bias` is `[E]`.
+    - (C3) `groups` is positive and divides E. `keep_groups` needs it, and is from
+      1 to `groups`, which is its default.
+    - (C4) With `bias`, a group has at least two experts.
+    - (C5) k is from 0 to the number of experts in the groups that are kept.
+    - (C6) `weights` and `experts` are `[T, k]`.
+  }];
+  let arguments = (ins
+    Arg<Pluck_FloatTensor, "a logit for each token and expert">:$logits,
+    Arg<Optional<Pluck_FloatTensor>, "what is added to each expert's score">:$bias,
+    I64Attr:$k,
+    DefaultValuedAttr<Pluck_Score, "Score::Softmax">:$score,
+    OptionalAttr<I64Attr>:$groups,
+    OptionalAttr<I64Attr>:$keep_groups,
+    UnitAttr:$renormalize,
+    OptionalAttr<F64Attr>:$scale);
+  let results = (outs
+    Res<Pluck_FloatTensor, "the weight of each choice">:$weights,
+    Res<Pluck_IndexTensor, "each token's experts">:$experts);
+  let assemblyFormat = [{
+    $logits `k` `(` $k `)`
+    oilist(`score` `(` $score `)`
+      | `bias` `(` $bias `:` type($bias) `)`
+      | `groups` `(` $groups `)`
+      | `keep_groups` `(` $keep_groups `)`
+      | `renormalize` $renormalize
+      | `scale` `` custom<FloatClause>($scale))
+    attr-dict `:` type($logits) `->` type($weights) `,` type($experts)
+  }];
+  let builders = [
+    OpBuilder<(ins "Value":$logits, "int64_t":$k,
+      CArg<"const GateClauses &", "{}">:$clauses)>];
+  let extraClassDeclaration = [{
+    static constexpr int64_t kMaxExperts = 2048;
+  }];
+}
+
+def Pluck_MoEDispatchOp : Pluck_Operator<"moe_dispatch"> {
+  let summary = "Copies each token to a row for each of its experts";
+  let description = [{
+    ```mlir
+    %rows, %slots, %per_expert = pluck.moe_dispatch %tokens, %experts num_experts(256)
+        : tensor<?x7168xbf16>, tensor<?x8xi32>
+        -> tensor<?x7168xbf16>, tensor<?x8xi32>, tensor<256xi32>
+    ```
+
+    The T × K choices are sorted by expert, and keep their order within one. Choice
+    (t, j) gets row `slots[t, j]`, which receives token t. The expert -1 drops a
+    choice, whose slot is then -1. Rows that no choice gets are zero bits.
+
+    | Clause | Meaning |
+    |---|---|
+    | `num_experts(256)` | Required: E. |
+    | `align(128)` | Starts each expert's rows at a multiple of n. So an expert starts at the sum of the earlier counts, each rounded up to n. `per_expert` is not rounded. |
+    | `tail(any)` | Leaves all unused rows unwritten, those between experts too. The default is `tail(zero)`. |
+    | `scales(%s : type)` | Copies the rows of `s` in the same way, into a fourth result. |
+
+    Faults: any other expert outside `[0, E)` also drops its choice.
+
+    Constraints:
+    - (C1) `tokens` is `[T, H]` and `experts` is `[T, K]`.
+    - (C2) `num_experts` is from 0 to 2^31 - 1, and `align` from 1 to 65536.
+    - (C3) `rows` is `[A, H]`, with the element type of `tokens`. A is T × K, plus
+      E × (n - 1) with `align(n)`.
+    - (C4) `slots` is `[T, K]`.
+    - (C5) `per_expert` is `[E]`.
+    - (C6) `scales` is `[T]`, `[T, S]` or `[T, S, 2]`.
+    - (C7) `row_scales` is there exactly when `scales` is, with A in place of T.
+    - (C8) If `slots` or `per_expert` is i32, A is at most 2^31 - 1.
+  }];
+  let arguments = (ins
+    Arg<Pluck_AnyTensor, "a row for each token">:$tokens,
+    Arg<Pluck_IndexTensor, "each token's choices">:$experts,
+    Arg<Optional<Pluck_AnyTensor>, "data that is copied with each token">:$scales,
+    I64Attr:$num_experts,
+    DefaultValuedAttr<I64Attr, "1">:$align,
+    DefaultValuedAttr<Pluck_Tail, "Tail::Zero">:$tail);
+  let results = (outs
+    Res<Pluck_AnyTensor, "the copies, grouped by expert">:$rows,
+    Res<Pluck_IndexTensor, "the row of each choice">:$slots,
+    Res<Pluck_IndexTensor, "the rows of each expert">:$per_expert,
+    Res<Optional<Pluck_AnyTensor>, "the scales of each row">:$row_scales);
+  let assemblyFormat = [{
+    $tokens `,` $experts `num_experts` `(` $num_experts `)`
+    oilist(`scales` `(` $scales `:` type($scales) `)`
+      | `align` `(` $align `)`
+      | `tail` `(` $tail `)`)
+    attr-dict `:` type($tokens) `,` type($experts) `->` type($rows) `,`
+    type($slots) `,` type($per_expert) (`,` type($row_scales)^)?
+  }];
+  let builders = [
+    OpBuilder<(ins "Value":$tokens, "Value":$experts, "int64_t":$numExperts,
+      CArg<"const MoEDispatchClauses &", "{}">:$clauses)>];
+  let extraClassDeclaration = [{
+    enum Fault : uint8_t { BadExpert };
+  }];
+}
+
 def Pluck_MoEReRoutingOp : Pluck_Operator<"moe_re_routing"> {
   let summary = "Regroups received tokens by expert";
   let description = [{
@@ -30,6 +152,7 @@ def Pluck_MoEReRoutingOp : Pluck_Operator<"moe_re_routing"> {
     | `idx_type(scatter)` | `routed[index[i]] = tokens[i]`. |
     | `cumulative` | `per_expert` holds running totals, each with its own expert included. |
     | `scales(%s : type)` | Moves the rows of `s` in the same way, into a fourth result. |
+    | `tail(any)` | Leaves the unused rows of `routed` and `routed_scales` unwritten. The default is `tail(zero)`. |
 
     The counts may add up to fewer rows than `tokens` has. The rows and scales
     after them are then zero bits, and their indices -1.
@@ -54,7 +177,8 @@ def Pluck_MoEReRoutingOp : Pluck_Operator<"moe_re_routing"> {
     Arg<Pluck_IndexTensor, "the rows from each rank for each expert">:$counts,
     Arg<Optional<Pluck_AnyTensor>, "data that moves with each row">:$scales,
     DefaultValuedAttr<Pluck_IdxType, "IdxType::Gather">:$idx_type,
-    UnitAttr:$cumulative);
+    UnitAttr:$cumulative,
+    DefaultValuedAttr<Pluck_Tail, "Tail::Zero">:$tail);
   let results = (outs
     Res<Pluck_AnyTensor, "the rows, grouped by expert">:$routed,
     Res<Pluck_IndexTensor, "the permutation">:$index,
@@ -64,7 +188,8 @@ def Pluck_MoEReRoutingOp : Pluck_Operator<"moe_re_routing"> {
     $tokens `,` $counts
     oilist(`scales` `(` $scales `:` type($scales) `)`
       | `idx_type` `(` $idx_type `)`
-      | `cumulative` $cumulative)
+      | `cumulative` $cumulative
+      | `tail` `(` $tail `)`)
     attr-dict `:` type($tokens) `,` type($counts) `->` type($routed) `,`
     type($index) `,` type($per_expert) (`,` type($routed_scales)^)?
   }];

@@ -24,6 +24,11 @@ namespace mlir::pluck {
 /// Whether ops that only move data accept elements of `type`.
 bool isCopyable(Type type);
 
+/// The same, or i1: whether a compiled program can hold tensors of `type`.
+inline bool isStorable(Type type) {
+  return isCopyable(type) || type.isSignlessInteger(1);
+}
+
 /// Whether `type` is a tensor of rank 8 at most, without an encoding.
 bool isPlainTensor(Type type);
 
@@ -87,6 +92,11 @@ struct FaultKind {
   StringRef operand;
   StringRef rule;
 };
+
+/// The op's result is its first operand with some rows changed, and can share
+/// that operand's buffer.
+template <typename OpTy>
+class UpdatesTable : public OpTrait::TraitBase<OpTy, UpdatesTable> {};
 
 /// On an op: the number of its first fault kind, from 1. The others follow.
 inline constexpr StringLiteral kFaultSiteAttr = "pluck.fault_site";

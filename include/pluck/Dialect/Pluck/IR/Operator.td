@@ -26,7 +26,12 @@ def Pluck_OperatorInterface : OpInterface<"OperatorInterface"> {
   ];
 }
 
-class Pluck_Operator<string mnemonic, list<Trait> traits = []>
+def Pluck_UpdatesTable : NativeOpTrait<"UpdatesTable"> {
+  let cppNamespace = "::mlir::pluck";
+}
+
+// An op has properties if it has an attribute, or several optional operands.
+class Pluck_Operator<string mnemonic, list<Trait> traits = [], bit hasProperties = true>
     : Pluck_Op<mnemonic, traits # [
         NoMemoryEffect,
         DeclareOpInterfaceMethods<ConditionallySpeculatable>,
@@ -35,7 +40,7 @@ class Pluck_Operator<string mnemonic, list<Trait> traits = []>
                                   ["reifyResultShapes"]>]> {
   let hasVerifier = 1;
   let hasCanonicalizeMethod = 1;
-  let useCustomPropertiesEncoding = 1;
+  let useCustomPropertiesEncoding = hasProperties;
   let extraClassDefinition = [{
     ::mlir::Speculation::Speculatability $cppClass::getSpeculatability() {
       return ::mlir::pluck::detail::getSpeculatability(*this);
@@ -45,6 +50,7 @@ class Pluck_Operator<string mnemonic, list<Trait> traits = []>
       shapes = ::mlir::pluck::reifyResultSizes(builder, *this);
       return ::mlir::success();
     }
+  }] # !if(!not(hasProperties), "", [{
     ::llvm::LogicalResult $cppClass::readProperties(
         ::mlir::DialectBytecodeReader &reader, ::mlir::OperationState &state) {
       return ::mlir::pluck::detail::readProperties(
@@ -53,7 +59,7 @@ class Pluck_Operator<string mnemonic, list<Trait> traits = []>
     void $cppClass::writeProperties(::mlir::DialectBytecodeWriter &writer) {
       ::mlir::pluck::detail::writeProperties(writer, *this);
     }
-  }];
+  }]);
 }
 
 #endif // PLUCK_DIALECT_PLUCK_IR_OPERATOR_TD

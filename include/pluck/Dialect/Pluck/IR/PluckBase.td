@@ -22,7 +22,9 @@ def Pluck_Dialect : Dialect {
   private:
     // Each is defined in its family's source file.
     void registerAttentionOps();
+    void registerBagOps();
     void registerBytecodeInterface();
+    void registerCombineOps();
     void registerDispatchOps();
     void registerEmbeddingOps();
     void registerHostOps();

@@ -9,6 +9,8 @@
 #define PLUCK_DIALECT_PLUCK_IR_PLUCKOPS_H
 
 #include "pluck/Dialect/Pluck/IR/AttentionOps.h"
+#include "pluck/Dialect/Pluck/IR/BagOps.h"
+#include "pluck/Dialect/Pluck/IR/CombineOps.h"
 #include "pluck/Dialect/Pluck/IR/EmbeddingOps.h"
 #include "pluck/Dialect/Pluck/IR/MoEOps.h"
 #include "pluck/Dialect/Pluck/IR/TopKOps.h"

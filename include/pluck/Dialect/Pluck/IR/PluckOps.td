@@ -9,6 +9,8 @@
 #define PLUCK_DIALECT_PLUCK_IR_PLUCKOPS_TD
 
 include "pluck/Dialect/Pluck/IR/AttentionOps.td"
+include "pluck/Dialect/Pluck/IR/BagOps.td"
+include "pluck/Dialect/Pluck/IR/CombineOps.td"
 include "pluck/Dialect/Pluck/IR/EmbeddingOps.td"
 include "pluck/Dialect/Pluck/IR/MoEOps.td"
 include "pluck/Dialect/Pluck/IR/TopKOps.td"

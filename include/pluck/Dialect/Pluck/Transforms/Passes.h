@@ -20,8 +20,15 @@ namespace mlir::pluck {
 
 /// On an argument of a bufferized function: the result that it receives.
 inline constexpr StringLiteral kResultAttr = "pluck.result";
+/// On an argument of a program: the result that takes its place.
+inline constexpr StringLiteral kInPlaceAttr = "pluck.in_place";
 /// On a plan function: the name of the function that it plans.
 inline constexpr StringLiteral kPlanOfAttr = "pluck.plan_of";
+
+/// The argument that is marked as result `number` too, or null.
+BlockArgument findInPlaceArgument(func::FuncOp function, unsigned number);
+/// Checks those marks, on a function that still takes tensors.
+LogicalResult verifyInPlaceArguments(func::FuncOp function);
 
 /// Lets one-shot bufferization handle Pluck's ops.
 void registerBufferizationModels(DialectRegistry &registry);

@@ -49,7 +49,8 @@ def BufferizePass : Pass<"pluck-bufferize", "::mlir::ModuleOp"> {
   let description = [{
     Tensor arguments become memrefs that are never written. Each tensor result
     becomes a further argument, marked `pluck.result`, which ops write directly
-    where they can. The function returns the dynamic sizes of those results.
+    where they can. An argument marked `pluck.in_place` receives its result itself.
+    The function returns the dynamic sizes of those results.
     Intermediates become `memref.alloc`s.
   }];
   let dependentDialects = [

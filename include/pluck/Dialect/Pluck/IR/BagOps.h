@@ -1,0 +1,16 @@
+//===- BagOps.h - Bags and their gradients --------------------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef PLUCK_DIALECT_PLUCK_IR_BAGOPS_H
+#define PLUCK_DIALECT_PLUCK_IR_BAGOPS_H
+
+#include "pluck/Dialect/Pluck/IR/EmbeddingClauses.h"
+
+#define GET_OP_CLASSES
+#include "pluck/Dialect/Pluck/IR/BagOps.h.inc"
+
+#endif // PLUCK_DIALECT_PLUCK_IR_BAGOPS_H

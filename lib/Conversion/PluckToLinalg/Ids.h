@@ -1,0 +1,74 @@
+//===- Ids.h - Ids and their bags, on tensors -----------------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef PLUCK_LIB_CONVERSION_PLUCKTOLINALG_IDS_H
+#define PLUCK_LIB_CONVERSION_PLUCKTOLINALG_IDS_H
+
+#include "Conversion/PluckToLinalg/TensorBuilder.h"
+#include "Kernels/Embedding/IdRule.h"
+
+namespace mlir::pluck {
+
+using kernels::EntryRange;
+
+/// An op's ids, numbered by their *position* in all of `ids`.
+class Ids {
+public:
+  /// Checks the ids and the offsets, if faults are reported.
+  Ids(TensorBuilder &b, const BagOperands &operands);
+  Ids(const Ids &) = delete;
+
+  /// The row that an id names, or -1.
+  Int readRow(const Int &position) const {
+    return rule.getRow(b.readIndex(flatIds, position));
+  }
+  /// The same, but -1 outside of all bags.
+  Int readRowInBag(const Int &position) const;
+  EntryRange getRange(const Int &bag) const;
+  Int findBag(const Int &position) const;
+  /// `x` times the weight at `position`.
+  Float weigh(const Int &position, const Float &x) const;
+
+  TensorBuilder &b;
+  BagOperands op;
+  kernels::IdRule rule;
+  Int count, bags;
+
+private:
+  Int readOffset(const Int &i) const {
+    return clamp(b.readIndex(op.offsets, i), 0, count);
+  }
+
+  /// Without offsets, the ids in each bag.
+  Int bagSize;
+  Value flatIds, flatWeights;
+};
+
+/// The positions of an op's ids, sorted by row. Those that are left out come
+/// last.
+class SortedIds {
+public:
+  explicit SortedIds(const Ids &ids);
+
+  Int getPosition(const Int &i) const { return b.readIndex(order, i); }
+  /// The row of the i-th sorted id, or the table's size.
+  Int getRow(const Int &i) const { return b.readIndex(keys, getPosition(i)); }
+  /// The ids whose row is below `row`.
+  Int countBelow(const Int &row) const;
+  /// Goes through the distinct rows in order, with the sorted ids of each.
+  void
+  forEachRun(function_ref<void(const Int &, const EntryRange &)> body) const;
+
+private:
+  TensorBuilder &b;
+  const Ids &ids;
+  Value keys, order;
+};
+
+} // namespace mlir::pluck
+
+#endif // PLUCK_LIB_CONVERSION_PLUCKTOLINALG_IDS_H

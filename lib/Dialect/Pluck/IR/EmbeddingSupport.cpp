@@ -1,0 +1,77 @@
+//===- EmbeddingSupport.cpp - Shared by the ops on ids --------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Dialect/Pluck/IR/EmbeddingSupport.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::pluck;
+
+ArrayRef<FaultKind> pluck::getFaultKindsOf(const BagOperands &op) {
+  static constexpr FaultKind kSlots[] = {
+      {"slots", "a slot must name a row, or be -1"}};
+  static constexpr FaultKind kPaddedIds[] = {
+      {"ids", "an id must name a row of the table, or be -1"}};
+  static constexpr FaultKind kBags[] = {
+      {"ids", "an id must name a row of the table"},
+      {"offsets",
+       "offsets must start at 0, not decrease, and end at the number of ids"}};
+  if (op.offsets)
+    return kBags;
+  if (op.offset)
+    return {};
+  if (op.skipsMinusOne)
+    return op.areSlots ? kSlots : kPaddedIds;
+  return kBags[BagOperands::BadId];
+}
+
+SmallVector<Type> pluck::getGradientTypes(Value grad, Value ids,
+                                          IntegerAttr rows, bool isSparse) {
+  auto type = cast<RankedTensorType>(grad.getType());
+  auto withRows = [&](int64_t count) {
+    SmallVector<int64_t> shape = {count};
+    llvm::append_range(shape, type.getShape().take_back(1));
+    return type.clone(shape);
+  };
+  if (!isSparse)
+    return {withRows(rows ? rows.getInt() : ShapedType::kDynamic)};
+  int64_t slots =
+      countElements(ids, "ids").getStatic().value_or(ShapedType::kDynamic);
+  return {RankedTensorType::get({slots}, getElementTypeOrSelf(ids)),
+          withRows(slots),
+          RankedTensorType::get({}, IntegerType::get(grad.getContext(), 64))};
+}
+
+LogicalResult pluck::verifyGradient(Operation *op, int constraint, Value grad) {
+  Type element = getElementTypeOrSelf(grad);
+  ValueRange results = op->getResults();
+  if (results.size() == 1)
+    return verifyTensor(op, constraint, results[0], "d_table", 2, element);
+  return failure(
+      failed(verifyRank(op, constraint, results[0], "row_ids", 1)) ||
+      failed(verifyTensor(op, constraint, results[1], "d_rows", 2, element)) ||
+      failed(verifyRank(op, constraint, results[2], "count", 0)));
+}
+
+void pluck::addGradientRules(ShapeRules &shape, Operation *op, int constraint,
+                             Value ids, OpFoldResult rows) {
+  Extent tableRows = Extent::ofScalar(rows, "rows");
+  Extent width = getExtents(op->getOperand(0), "grad").back();
+  shape.require(constraint, tableRows, SizeRule::AtLeast, Extent::ofNumber(0));
+  ++constraint;
+  ValueRange results = op->getResults();
+  if (results.size() == 1)
+    return shape.addResult(constraint, results[0], "d_table",
+                           {tableRows, width});
+  Extent slots = countElements(ids, "ids");
+  requireFits(shape, constraint, tableRows, results[0]);
+  requireFits(shape, constraint, slots, results[2]);
+  shape.addResult(constraint, results[0], "row_ids", slots);
+  shape.addResult(constraint, results[1], "d_rows", {slots, width});
+  shape.addResult(constraint, results[2], "count", {});
+}

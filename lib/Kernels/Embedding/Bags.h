@@ -1,0 +1,86 @@
+//===- Bags.h - Ids and their bags, in kernels ----------------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef PLUCK_LIB_KERNELS_EMBEDDING_BAGS_H
+#define PLUCK_LIB_KERNELS_EMBEDDING_BAGS_H
+
+#include "Kernels/Embedding/IdRule.h"
+#include "Kernels/Segments/SegmentedSum.h"
+#include "Kernels/Sort/StableSort.h"
+
+namespace mlir::pluck::kernels {
+
+/// An op's ids, numbered by their *position* in all of `ids`. As segments, they
+/// are its bags.
+class Bags final : public Segments {
+public:
+  Bags(Host &host, const BagOperands &op);
+
+  /// The row that an id names, or -1. A fault is reported.
+  Int readRow(Kernel &k, const Int &position) const;
+  /// The same, but -1 outside of all bags.
+  Int readRowInBag(Kernel &k, const Int &position) const;
+  Int findBag(Kernel &k, const Int &position) const {
+    return findSegment(k, position, {k.i64(0), k.arg(segments)});
+  }
+  Float readWeight(Kernel &k, const Int &position) const;
+  /// Reports faulty offsets, where no sum over the bags does. `i` is below
+  /// `checks`.
+  void checkOffset(Kernel &k, const Int &i) const { findsOverlap(k, i); }
+
+  Int findSegment(Kernel &k, const Int &entry,
+                  const EntryRange &among) const override;
+  SegmentEntry readEntry(Kernel &k, const Int &entry,
+                         const Int &segment) const override;
+  Pred isEmpty(Kernel &k, const Int &segment) const override;
+  Pred findsOverlap(Kernel &k, const Int &i) const override;
+  EntryRange getRange(Kernel &k, const Int &segment) const override;
+
+  BagOperands op;
+  /// Host values: all ids, the id of row 0, and the table's rows.
+  Int ids, firstId, tableRows;
+
+private:
+  Int readOffset(Kernel &k, const Int &i) const {
+    return clamp(k.input(op.offsets).loadIndex(i), 0, k.arg(ids));
+  }
+};
+
+/// The positions of an op's ids, sorted by row. Those that are left out come
+/// last. As segments, they are the rows of the table.
+class SortedIds : public Segments {
+public:
+  /// Takes the workspace, and launches the sort.
+  SortedIds(Host &host, const Bags &bags);
+
+  /// The row of the i-th sorted id, or -1.
+  Int getRow(Kernel &k, const Int &i) const;
+  Int getPosition(Kernel &k, const Int &i) const {
+    return k.input(sort.getValues()).loadIndex(i);
+  }
+  /// The same row if it differs from that of id `i + step`, else -1.
+  Int getRowAtEdge(Kernel &k, const Int &i, int step) const;
+
+  Int findSegment(Kernel &k, const Int &entry,
+                  const EntryRange &) const override {
+    return getRow(k, entry);
+  }
+  /// The entry's row is its bag.
+  SegmentEntry readEntry(Kernel &k, const Int &entry,
+                         const Int &segment) const override;
+  Pred isEmpty(Kernel &k, const Int &segment) const override;
+
+protected:
+  const Bags &bags;
+
+private:
+  StableSort sort;
+};
+
+} // namespace mlir::pluck::kernels
+
+#endif // PLUCK_LIB_KERNELS_EMBEDDING_BAGS_H

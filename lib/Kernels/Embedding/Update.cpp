@@ -1,0 +1,118 @@
+//===- Update.cpp - Changes rows of a table -------------------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Each op sorts its ids, which leaves every row one owner. Renorm gives the
+// first id of a row a group of lanes, which reads the row for its norm and then
+// again to scale it. Adding is the segmented sum. Setting marks the last id of
+// each row, and the wide row copy scatters those values.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Kernels/Collectives/RowCopy.h"
+#include "Kernels/Embedding/Bags.h"
+#include "Kernels/Embedding/Norm.h"
+#include "Kernels/Emitters.h"
+#include "mlir/IR/TypeUtilities.h"
+
+namespace mlir::pluck::kernels {
+
+static constexpr int kThreads = 256;
+
+template <>
+void emit<EmbeddingRenormOp>(Host &host, DispatchOp dispatch) {
+  auto op = dispatch.getAs<EmbeddingRenormOp>();
+  Bags bags(host, BagOperands::of(op));
+  SortedIds sorted(host, bags);
+  NormLimit limit = NormLimit::of(op);
+  Value table = dispatch.getOutputs()[0];
+  chooseUnit(
+      host, getSlabLayout(host, table), table, [&](const RowLayout &layout) {
+        host.launch(
+            "embedding_renorm",
+            {ceilDiv(bags.ids * layout.lanes, kThreads), kThreads},
+            [&](Kernel &k) {
+              RowLanes lanes(k, layout);
+              Buffer rows = k.output(table);
+              Int i(UInt(k.globalThread()) / lanes.getCount().to(64));
+              Var<Int> row = k.i64(-1);
+              k.when(i < k.arg(bags.ids),
+                     [&] { row = sorted.getRowAtEdge(k, i, -1); });
+              auto forEachSlab =
+                  [&](function_ref<void(const Slab &, SmallVector<Float>)>
+                          body) {
+                    k.when(row >= 0, [&] {
+                      Slab::forEach(
+                          lanes, k.arg(host.dim(table, 1)),
+                          [&](const Slab &slab) {
+                            body(slab, slab.load(rows, row, k.boolean(true)));
+                          });
+                    });
+                  };
+
+              Var<Float> parts = lanes.getZeros().front();
+              forEachSlab([&](const Slab &, ArrayRef<Float> numbers) {
+                for (const Float &x : numbers)
+                  parts = limit.combine(parts, limit.getPart(x));
+              });
+              Float all = lanes
+                              .reduce(Float(parts),
+                                      [&](const Float &a, const Float &b) {
+                                        return limit.combine(a, b);
+                                      })
+                              .front();
+              limit.whenAbove(all, [&](const Float &factor) {
+                forEachSlab([&](const Slab &slab, SmallVector<Float> numbers) {
+                  for (Float &x : numbers)
+                    x *= factor;
+                  slab.store(rows, row, numbers);
+                });
+              });
+            });
+      });
+}
+
+static void emitSet(Host &host, const SortedIds &sorted, Value values,
+                    Value table) {
+  Value destinations = host.scratch(host.getI64Type(), sorted.entries);
+  host.launchEach(
+      "embedding_set_owners", sorted.entries, [&](Kernel &k, const Int &i) {
+        Int row = sorted.getRowAtEdge(k, i, 1);
+        k.output(destinations).store(sorted.getPosition(k, i), UInt(row));
+      });
+  RowArrays arrays = {values, table, getRowBytes(host, table)};
+  RowSplit split = RowSplit::ofGather(sorted.entries, arrays.rowBytes);
+  host.launch("embedding_set", {split.getBlocks(), RowSplit::kThreads},
+              [&](Kernel &k) {
+                auto destinationOf = [&](const Int &position, const Int &) {
+                  return k.input(destinations).loadIndex(position);
+                };
+                WarpRowCopy copy(host, k, split);
+                copy.scatterBy(k.i64(1), destinationOf);
+                copy.copyPiece(arrays, copy.getRow());
+              });
+}
+
+template <>
+void emit<EmbeddingUpdateOp>(Host &host, DispatchOp dispatch) {
+  auto op = dispatch.getAs<EmbeddingUpdateOp>();
+  Bags bags(host, BagOperands::of(op));
+  SortedIds sorted(host, bags);
+  Value table = dispatch.getOutputs()[0];
+  if (op.getMode() == UpdateMode::Set)
+    return emitSet(host, sorted, op.getValues(), table);
+
+  Reduction sum = {Reduction::Sum, op.getValues(), table};
+  FloatAttr literal = op.getStaticScaleAttr();
+  sum.step = op.getDynamicScale()
+                 ? Float(host, op.getDynamicScale()).to(sum.getSumType())
+                 : host.real(sum.getSumType(),
+                             literal ? literal.getValueAsDouble() : 1);
+  sorted.writesEmpty = host.boolean(false);
+  emitSegmentedSum(host, "embedding_add", sorted, sum);
+}
+
+} // namespace mlir::pluck::kernels

@@ -1,0 +1,228 @@
+"""The gate, dispatch and combine."""
+
+import numpy as np
+import pytest
+
+import checks
+import embedding_checks
+from patterns import normal
+from pluck_harness import ops, reference
+from pluck_harness.types import DTYPES, Type, element_name
+
+GPU = "sm_90"
+
+
+def gate(target, logits, k, *, static=False, shifted=False, bias=None, weight="f32", **clauses):
+    shape = (len(logits) if static else None, k)
+    text = ops.function(
+        "moe_gate",
+        checks.types_of(not static, logits=logits),
+        ops.spell(k=k, **clauses),
+        checks.types_of(not static, bias=bias),
+        [Type(weight, shape), Type("i32" if static else "i64", shape)],
+    )
+    outcome = checks.run(text, target, [logits, bias], "", shifted)
+    weights, experts = reference.moe_gate(logits, k, bias=bias, **clauses)
+    assert outcome.results[1].tolist() == experts.tolist()
+    embedding_checks.assert_summed(outcome.results[0], weights, np.abs(weights), sums=1e-5)
+    return outcome
+
+
+def dispatch(
+    target,
+    tokens,
+    experts,
+    count,
+    scales=None,
+    *,
+    static=False,
+    fault="",
+    shifted=False,
+    align=1,
+    tail="zero",
+):
+    expected = reference.moe_dispatch(tokens, experts, scales, num_experts=count, align=align)
+    elements = [
+        tokens.dtype,
+        experts.dtype,
+        experts.dtype,
+        *([] if scales is None else [scales.dtype]),
+    ]
+    text = ops.function(
+        "moe_dispatch",
+        checks.types_of(not static, tokens=tokens, experts=experts),
+        ops.spell(num_experts=count, align=align, tail=tail),
+        checks.types_of(not static, scales=scales),
+        [
+            Type(element_name(e), Type.of(x, not static).shape)
+            for e, x in zip(elements, expected, strict=True)
+        ],
+    )
+    outcome = checks.run(text, target, [tokens, experts, scales], fault, shifted)
+    checks.assert_moved(
+        outcome.results, expected, np.isin(np.arange(len(expected[0])), expected[1]), tail
+    )
+    return outcome
+
+
+@pytest.mark.parametrize("static", [False, True])
+def test_gate_as_deepseek(target, static):
+    logits, bias = normal(np.random.default_rng(0), [(21, 256), 256])
+    clauses = {"score": "sigmoid", "groups": 8, "keep_groups": 4, "renormalize": True, "scale": 2.5}
+    gate(target, logits, 8, bias=bias / 10, static=static, shifted=static, **clauses)
+
+
+@pytest.mark.parametrize(
+    ("element", "k", "has_bias", "clauses", "counts"),
+    [
+        ("bf16", 2, False, {"renormalize": True, "weight": "bf16"}, [2, 8, 33, 257, 2048]),
+        ("f64", 1, False, {"groups": 3, "keep_groups": 1, "score": "sigmoid"}, [3, 60, 999]),
+        ("f32", 6, True, {"groups": 5, "keep_groups": 3}, [10, 160, 385]),
+        ("f16", 70, False, {"groups": 40, "keep_groups": 35, "renormalize": True}, [80, 1200]),
+    ],
+)
+def test_gate_on_any_count_of_experts(target, element, k, has_bias, clauses, counts):
+    rng = np.random.default_rng(k)
+    for count in counts:
+        (logits,) = normal(rng, [(5, count)], element)
+        bias = (rng.standard_normal(count) / count).astype(np.float16) if has_bias else None
+        gate(target, logits, k, bias=bias, **clauses)
+    gate(target, logits, k, bias=bias, static=True, **clauses)
+
+
+def test_gate_on_nan_logits(target):
+    experts = gate(target, np.full((1, 8), np.nan, np.float32), 4, static=True).results[1]
+    assert experts.tolist() == [[0, 1, 2, 3]]
+
+
+@pytest.mark.parametrize("has_bias", [False, True])
+@pytest.mark.parametrize("score", ["softmax", "sigmoid"])
+def test_gate_on_ties_and_infinities(target, score, has_bias):
+    """A dropped group's experts are never chosen, even where the kept ones hold -inf."""
+    rng = np.random.default_rng(1)
+    logits = rng.choice([-np.inf, -np.inf, -np.inf, 0.0, -0.0, 1.0], (40, 12)).astype(np.float32)
+    logits[0], logits[1, 7], logits[2, 9] = -np.inf, np.inf, np.nan
+    bias = np.zeros(12, np.float32) if has_bias else None
+    gate(target, logits, 5, score=score, bias=bias, groups=4, keep_groups=2, renormalize=True)
+
+
+def test_gate_with_nothing_to_do(target):
+    gate(target, np.zeros((0, 4), np.float32), 2)
+    gate(target, np.zeros((3, 4), np.float32), 0, static=True)
+
+
+def test_a_dropped_choice_gets_no_row(target):
+    tokens, experts = np.array([[10], [11]], np.float32), np.array([[1, -1], [0, 1]])
+    rows, slots, per_expert = dispatch(target, tokens, experts, 2, static=True).results
+    assert rows.ravel().tolist() == [11, 10, 11, 0]
+    assert slots.tolist() == [[1, -1], [0, 2]]
+    assert per_expert.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("count", "element", "align", "tail"),
+    [
+        (7, "bf16", 1, "zero"),
+        (256, "ui8", 16, "zero"),
+        (2048, "f32", 1, "any"),
+        (3000, "f16", 3, "zero"),
+        (5, "f64", 128, "any"),
+    ],
+)
+def test_dispatch(target, count, element, align, tail):
+    rng = np.random.default_rng(count)
+    for tokens, choices, width in [
+        (0, 2, 4),
+        (3, 0, 4),
+        (40, 3, 0),
+        (130, 8, 24),
+        (9, 2, 2500),
+        (700, 7, 3),
+    ]:
+        experts = np.minimum(rng.integers(-1, count * 2, (tokens, choices)), count - 1)
+        rows, scales = (
+            checks.random_bits(rng, (tokens, *s), e)
+            for s, e in [([width], element), ([3, 2], "i8")]
+        )
+        outcome = dispatch(
+            target,
+            rows,
+            experts,
+            count,
+            scales if align > 1 else None,
+            align=align,
+            tail=tail,
+            shifted=width == 24,
+        )
+        if target == GPU and count <= 2048 and experts.size <= 4096:
+            assert len(outcome.log) == 1
+
+
+@pytest.mark.parametrize("choices", [4, 5000])
+@pytest.mark.parametrize("bad", [-2, 7])
+def test_dispatch_drops_an_expert_outside(target, bad, choices):
+    experts = np.zeros((choices, 1), np.int64)
+    experts[2] = bad
+    tokens = np.arange(choices).astype(DTYPES["bf16"])[:, None]
+    dispatch(target, tokens, experts, 7, fault=f"experts holds {bad} at position 2")
+
+
+def test_tail_any_writes_no_unused_row():
+    tokens, experts = np.ones((64, 512), np.float32), np.full((64, 8), -1)
+    experts[0, 0] = 3
+    assert (
+        dispatch(GPU, tokens, experts, 2048, tail="any").total("global_bytes") < 2 * tokens.nbytes
+    )
+    counts = np.array([[1, 0]])
+    assert (
+        checks.re_routing(GPU, tokens, counts, tail="any").total("global_bytes") < tokens.nbytes / 8
+    )
+
+
+@pytest.mark.parametrize(("element", "weight"), [("bf16", "f32"), ("f32", None), ("f64", "f16")])
+def test_combine_and_its_gradients(target, element, weight):
+    rng = np.random.default_rng(2)
+    for tokens, choices, width in [(0, 2, 4), (3, 0, 4), (50, 8, 264), (7, 45, 5), (33, 1, 16)]:
+        (rows,) = normal(rng, [(30, width)], element)
+        slots = rng.integers(-1, 29, (tokens, choices))
+        rows[29] = np.nan
+        weights = weight and np.where(slots < 0, np.nan, rng.random(slots.shape)).astype(
+            DTYPES[weight]
+        )
+        outcome = embedding_checks.combine(
+            target, rows, slots, weights, with_gradients=True, shifted=width == 16
+        )
+        assert len(outcome.log) <= 1
+
+
+def test_combine_adds_in_order(target):
+    rows = np.array([[2.0**24], [1], [-(2.0**24)]], np.float32)
+    out = embedding_checks.combine(target, rows, np.array([[0, 1, 2], [0, 2, 1]])).results[0]
+    assert out.tolist() == [[0], [1]]
+
+
+def test_combine_skips_a_slot_outside(target):
+    rows, slots = np.ones((2, 4), np.float32), np.array([[0, 2], [-1, 1]])
+    embedding_checks.combine(
+        target, rows, slots, with_gradients=True, fault="slots holds 2 at position 1"
+    )
+
+
+@pytest.mark.parametrize("kind", ["mostly zero", "one expert"])
+def test_re_routing_on_large_count_matrices(target, kind):
+    rng = np.random.default_rng(3)
+    counts = np.zeros((256, 256), np.int32)
+    columns = 77 if kind == "one expert" else rng.integers(0, 256, 2000)
+    np.add.at(counts, (rng.integers(0, 256, 2000), columns), 1)
+    tokens, scales = (
+        checks.random_bits(rng, shape, "ui8") for shape in [(2048, 512), (2048, 8, 2)]
+    )
+    outcome = checks.re_routing(
+        target, tokens, counts, scales, tail="any" if kind == "one expert" else "zero"
+    )
+    for launch in outcome.log:
+        assert (
+            launch["most_instructions_in_block"] * launch["blocks"]
+            < 2 * launch["warp_instructions"]
+        )
+        assert launch["most_instructions_in_block"] < outcome.total("warp_instructions") / 8
