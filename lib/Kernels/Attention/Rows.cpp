@@ -278,10 +278,11 @@ void RowsLauncher::launch(const RowLayout &layout, const TilePlan *plan) const {
                      select(phase == 0, host.i64(kMaxBlocks / 4), kMaxBlocks));
     Launch shape = {blocks, kThreads};
     // Left to itself, ptxas spills in order to fit more warps.
-    shape.residentThreads = layout.laneElements > getNarrowElements(sweep)
-                                ? kThreads
-                            : sweep.isGradient() ? 512
-                                                 : 768;
+    shape.residentThreads = sweep.isGradient() ? 512 : 768;
+    if (sweep.isTransposed && layout.element.getIntOrFloatBitWidth() == 16)
+      shape.residentThreads = 384;
+    if (layout.laneElements > getNarrowElements(sweep))
+      shape.residentThreads = kThreads;
     host.launch(name, shape, [&](Kernel &k) {
       Int count = k.arg(heads * perHead);
       k.loop<Int>(Int(k.globalWarp()) * k.arg(teams),

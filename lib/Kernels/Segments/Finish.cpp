@@ -50,6 +50,14 @@ private:
   }
   Partial load(const Int &piece, Pieces::Part part,
                const Int &lowest = 0) const;
+  SmallVector<UInt> loadRecord(const Int &piece, Pieces::Part part) const {
+    return unpack(pieces.getRecord(k.input(pieces.records), piece, part).load(), 64);
+  }
+  /// A tail that is known to be there.
+  Partial loadKnown(const Int &piece) const {
+    Int rows = reduction.needsCount() ? Int(loadRecord(piece, Pieces::Tail)[1]) : Int();
+    return {{}, rows, slab.loadBits(k.input(pieces.states), 2 * piece + static_cast<int>(Pieces::Tail), k.boolean(true))};
+  }
   void addIf(const Pred &wanted, const Partial &other);
   void addLane(const UInt &source, const Pred &wanted);
   void addEarlierTails(const Int &firstPiece, const Int &segment);
@@ -101,6 +109,21 @@ void Merge::addLane(const UInt &source, const Pred &wanted) {
 void Merge::addEarlierTails(const Int &firstPiece, const Int &segment) {
   Var<Int> piece = getOwnPiece(firstPiece - 1 - kMergePieces);
   Var<Pred> anyEarlier = k.boolean(false);
+  // While a far piece is still of the segment, all nearer ones are too.
+  constexpr int kInFlight = 4;
+  auto isLong = [&] {
+    Int far = piece - (kInFlight - 1) * kMergePieces;
+    return !anyLane((Int(loadRecord(max(far, 0), Pieces::Tail)[0]) != segment) | (far < 0));
+  };
+  k.whileLoop(isLong, [&] {
+    SmallVector<Partial, kInFlight> tails;
+    for (int i = 0; i < kInFlight; ++i)
+      tails.push_back(loadKnown(piece - i * kMergePieces));
+    for (const Partial &tail : tails)
+      addIf(k.boolean(true), tail);
+    anyEarlier = k.boolean(true);
+    piece -= kInFlight * kMergePieces;
+  });
   k.repeat([&] {
     Partial tail = load(piece, Pieces::Tail, segment);
     addIf(tail.segment == segment, tail);

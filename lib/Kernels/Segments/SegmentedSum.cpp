@@ -7,8 +7,8 @@
 //
 // A group of lanes takes one slab of one piece. Each lane looks up one entry,
 // and the group then loads their rows a batch at a time, and adds them in
-// order. A batch in which every entry has a row and no segment starts runs
-// without a branch.
+// order. A batch in which every entry has a row and only the first can start a
+// segment runs without further branches.
 //
 // No shared memory.
 //
@@ -185,7 +185,7 @@ void PieceSum::addBatch(const Found &mine, const UInt &next, bool isPlain) {
                         reduction.getSumType());
     if (reduction.needsPosition())
       entry.position = take(mine.entry.position, next + i);
-    if (!isPlain) {
+    if (!isPlain || i == 0) {
       Int segment = take(mine.segment, next + i);
       k.when(segment != current, [&] { endSegment(); });
       current = segment;
@@ -217,9 +217,7 @@ void PieceSum::emit() {
   k.loop<Int>(0, longest, step, [&](const Int &done) {
     Found mine = lookUp(begin + done + lanes.getLaneInGroup().to<Int>(64));
     Int previous(shuffle(UInt(mine.segment), k.lane() - 1));
-    UInt unusual = ballot((mine.entry.row < 0) |
-                          (mine.segment != select(lanes.getLaneInGroup() == 0,
-                                                  current, previous)));
+    UInt unusual = ballot((mine.entry.row < 0) | ((k.lane() % batch != 0) & (mine.segment != previous)));
     k.loop<UInt>(0, min(longest - done, step).to<UInt>(32), batch,
                  [&](const UInt &next) {
                    k.when((unusual & (firstBatch << next)) == 0,
