@@ -14,6 +14,20 @@ add_pluck_library(PluckToLinalg
   PluckKernels
   )
 
+add_pluck_library(PluckElements
+  Elements/Arithmetic.cpp
+  Elements/ElementBuilder.cpp
+  Elements/FuseDispatches.cpp
+  Elements/FuseElements.cpp
+  Elements/LowerLinalg.cpp
+  Elements/LowerTensor.cpp
+  Elements/LowerToElements.cpp
+  Elements/Views.cpp
+
+  LINK_LIBS
+  PluckToLinalg
+  )
+
 add_pluck_library(PluckToGPU
   PluckToGPU/EmitKernels.cpp
 

@@ -23,6 +23,9 @@ add_pluck_library(PluckKernels
   Collectives/RowLanes.cpp
   Collectives/Warp.cpp
   Copy.cpp
+  Elements/Elements.cpp
+  Elements/Fused.cpp
+  Elements/Product.cpp
   Embedding/Bags.cpp
   Embedding/Gradient.cpp
   Embedding/Lookup.cpp

@@ -8,6 +8,7 @@
 #ifndef PLUCK_LIB_KERNELS_EMITTERS_H
 #define PLUCK_LIB_KERNELS_EMITTERS_H
 
+#include "Dialect/Pluck/IR/Elements.h"
 #include "Kernels/Builder/Kernel.h"
 #include "pluck/Dialect/Pluck/IR/DispatchOps.h"
 
@@ -17,6 +18,10 @@ namespace mlir::pluck::kernels {
 /// that this code can choose. Each op's folder has its specialization.
 template <typename OpTy>
 void emit(Host &host, DispatchOp dispatch);
+
+/// The same for an element op, and for a matrix product.
+void emitElements(Host &host, linalg::GenericOp op);
+void emitProduct(Host &host, linalg::LinalgOp op);
 
 /// Copies one dense memref into another.
 void emitCopy(Host &host, Value source, Value destination);

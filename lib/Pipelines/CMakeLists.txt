@@ -4,6 +4,7 @@ add_pluck_library(PluckPipelines
   Registration.cpp
 
   LINK_LIBS
+  PluckElements
   PluckHostToEmitC
   PluckTarget
   PluckToGPU

@@ -16,7 +16,6 @@
 #include "mlir/Transforms/Passes.h"
 #include "pluck/Conversion/Passes.h"
 #include "pluck/Dialect/Pluck/Transforms/Passes.h"
-#include "pluck/Pipelines/Pipelines.h"
 
 using namespace mlir;
 using namespace mlir::pluck;
@@ -28,18 +27,38 @@ static LogicalResult run(ModuleOp module,
   return pm.run(module);
 }
 
+/// Leaves only what the later passes know, or gives an error.
+static void buildCheckingPipeline(PassManager &pm, const Chip *chip) {
+  pm.addPass(createInlinerPass({}, [](OpPassManager &) {}));
+  pm.addPass(createSymbolDCEPass());
+  pm.addPass(createLowerToElementsPass({/*keepProducts=*/chip != nullptr}));
+  pm.addPass(createCheckProgramPass());
+}
+
 /// Takes a checked program to functions on memrefs, and their plans.
-static void buildPlanningPipeline(PassManager &pm, const Chip *chip) {
+static void buildPlanningPipeline(PassManager &pm, const Chip *chip,
+                                  const CompileOptions &options) {
+  auto cleanUp = [&] {
+    pm.addPass(createCanonicalizerPass());
+    pm.addPass(createCSEPass());
+  };
   pm.addPass(createSymbolDCEPass());
   pm.addNestedPass<func::FuncOp>(createInsertShapeChecksPass());
-  pm.addPass(createCanonicalizerPass());
-  pm.addPass(createCSEPass());
+  cleanUp();
   pm.addPass(createNumberFaultSitesPass());
+  if (options.fuse) {
+    pm.addPass(createFuseElementsPass({options.remarks}));
+    cleanUp();
+  }
   if (chip) {
-    GPUPipelineOptions options;
-    options.chip = chip->name.str();
-    options.reportFaults = true;
-    buildPluckToGPUPipeline(pm, options);
+    pm.addPass(createFormDispatchesPass());
+    if (options.fuse)
+      pm.addPass(createFuseDispatchesPass({options.remarks}));
+    pm.addPass(createBufferizePass());
+    pm.addPass(createCanonicalizerPass());
+    pm.addPass(createEmitKernelsPass(
+        {chip->name.str(), /*reportFaults=*/true, options.remarks}));
+    pm.addPass(createCSEPass());
   } else {
     pm.addPass(createConvertPluckToLinalgPass({/*reportFaults=*/true}));
     pm.addPass(createBufferizePass());
@@ -90,13 +109,12 @@ FailureOr<CompiledProgram> pluck::compile(ModuleOp program,
            << "requires a target among " << listChips()
            << " and cpu, but found '" << options.target << "'";
   OwningOpRef<ModuleOp> module = program.clone();
-  if (failed(run(*module, [](PassManager &pm) {
-        pm.addPass(createCheckProgramPass());
-      })))
+  if (failed(run(*module,
+                 [&](PassManager &pm) { buildCheckingPipeline(pm, chip); })))
     return failure();
   FailureOr<CInterface> interface = buildCInterface(*module, options.prefix);
   if (failed(interface) || failed(run(*module, [&](PassManager &pm) {
-        buildPlanningPipeline(pm, chip);
+        buildPlanningPipeline(pm, chip, options);
       })))
     return failure();
 

@@ -17,6 +17,18 @@
 
 namespace mlir::pluck {
 
+/// The flags of both commands that steer the compiler.
+struct CompilerFlags {
+  explicit CompilerFlags(llvm::cl::OptionCategory &category)
+      : noFusion("no-fusion", llvm::cl::cat(category),
+                 llvm::cl::desc("Give every op kernels of its own")),
+        remarks("remarks", llvm::cl::cat(category),
+                llvm::cl::desc(
+                    "Say what was fused, why not, and each op's kernels")) {}
+
+  llvm::cl::opt<bool> noFusion, remarks;
+};
+
 /// Parses the command line, and owns a context whose diagnostics go to stderr.
 class Tool {
 public:

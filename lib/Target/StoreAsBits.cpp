@@ -7,6 +7,7 @@
 
 #include "Target/CPU.h"
 
+#include "Dialect/Pluck/IR/Elements.h"
 #include "Kernels/Builder/Builder.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Verifier.h"
@@ -62,15 +63,27 @@ static Float narrow(const Float &x, Type type) {
   return floatFromBits((rounded | (bitsOf(x) >> 16 & 0x8000)).to(16), type);
 }
 
+/// An f64 as an f32 whose last bit is set if any were lost, so that rounding it
+/// further gives what rounding once would.
+static Float roundToOdd(const Float &x) {
+  ScalarBuilder &b = x.builder();
+  Float near = x.to(b.getF32Type());
+  Float back = near.to(x.type());
+  UInt towardZero = bitsOf(near) - (bitsOf(back) > bitsOf(x)).to<UInt>(32);
+  return select((x < back) | (x > back),
+                floatFromBits(towardZero | 1, near.type()), near);
+}
+
 static void expandConversion(Operation *op) {
   Type from = op->getOperand(0).getType();
   Type to = op->getResult(0).getType();
   ScalarBuilder builder(op->getLoc(), op);
   Float x(builder, op->getOperand(0));
-  if (to.isF32() && (from.isF16() || from.isBF16()))
-    op->getResult(0).replaceAllUsesWith(widen(x).get());
-  else if (from.isF32() && (to.isF16() || to.isBF16()))
-    op->getResult(0).replaceAllUsesWith(narrow(x, to).get());
+  if (from.isF16() || from.isBF16())
+    op->getResult(0).replaceAllUsesWith(widen(x).to(to).get());
+  else if (to.isF16() || to.isBF16())
+    op->getResult(0).replaceAllUsesWith(
+        narrow(from.isF64() ? roundToOdd(x) : x, to).get());
   else
     return;
 
@@ -78,6 +91,10 @@ static void expandConversion(Operation *op) {
 }
 
 LogicalResult pluck::storeAsBits(ModuleOp module) {
+  module.walk([](Operation *op) {
+    if (isa<arith::SIToFPOp, arith::UIToFPOp>(op))
+      widenHalves(op);
+  });
   module.walk([](Operation *op) {
     if (isa<arith::ExtFOp, arith::TruncFOp>(op))
       expandConversion(op);

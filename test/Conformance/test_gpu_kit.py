@@ -49,7 +49,8 @@ def test_checks_reach_every_kernel(run):
     assert len(results) == 2 * len(SMALL)
     assert all(result["ok"] for result in results)
     sources = "".join(path.read_text() for path in (ROOT / "lib/Kernels").rglob("*.cpp"))
-    kernels = set(re.findall(r'"((?:top_|embedding_|moe_|attention_|sort_)\w+)"', sources))
+    names = r'"((?:top_|embedding_|moe_|attention_|sort_)\w+|elements\w*|product)"'
+    kernels = set(re.findall(names, sources))
     assert len(kernels) > 10
     launched = {name for result in results for name in result.get("kernels", [])}
     assert {re.sub(r"_\d+$", "", name) for name in launched} | launched >= kernels

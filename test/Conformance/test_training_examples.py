@@ -59,3 +59,14 @@ def test_re_routing(target):
     for function, index in [("re_routing_grad", gather), ("re_routing_scatter_grad", scatter)]:
         found = run(target, "moe_gradients.mlir", function, d_routed, index)
         assert_gradients(found, take(tokens, gather), [tokens], d_routed)
+
+
+def test_lookup_into_a_product(target):
+    """MindSpore's network, whose table is the shard from id 8 on."""
+    torch.manual_seed(2)
+    table, y = (torch.randn(shape, requires_grad=True) for shape in [(64, 32), (8, 32, 8)])
+    ids, d_out = torch.randint(80, (8, 8)).int(), torch.randn(8, 8, 8)
+    out = take(table, torch.where((ids >= 8) & (ids < 72), ids - 8, -1)) @ y
+    torch.testing.assert_close(run(target, "lookup_matmul.mlir", "forward", table, ids, y), [out])
+    found = run(target, "lookup_matmul.mlir", "backward", table, ids, y, d_out)
+    assert_gradients(found, out, [table, y], d_out)

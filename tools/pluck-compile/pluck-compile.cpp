@@ -30,6 +30,7 @@ int main(int argc, char **argv) {
   cl::opt<std::string> prefix(
       "prefix", cl::value_desc("P"), cl::cat(category),
       cl::desc("The start of every C name (default: the file's stem)"));
+  CompilerFlags flags(category);
   Tool tool(argc, argv, category, "Compiles a Pluck program to PTX and C.\n");
 
   OwningOpRef<ModuleOp> program = tool.readProgram(input);
@@ -38,7 +39,8 @@ int main(int argc, char **argv) {
   std::string stem =
       input == "-" ? "stdin" : llvm::sys::path::stem(input).str();
   FailureOr<CompiledProgram> compiled =
-      compile(*program, {target, prefix.empty() ? stem : prefix, stem + ".h"});
+      compile(*program, {target, prefix.empty() ? stem : prefix, stem + ".h",
+                         !flags.noFusion, flags.remarks});
   if (failed(compiled))
     return 1;
 

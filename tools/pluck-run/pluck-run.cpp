@@ -48,6 +48,7 @@ struct Options {
                            cl::desc("Time this many further calls")};
   cl::opt<uint64_t> seed{"seed", cl::value_desc("N"), cl::cat(category),
                          cl::desc("Shuffle the simulator's scheduling")};
+  CompilerFlags flags{category};
 };
 } // namespace
 
@@ -107,7 +108,8 @@ int main(int argc, char **argv) {
   if (!device)
     return tool.fail(device.takeError());
   FailureOr<CompiledProgram> compiled =
-      compile(*program, {(*device)->target, "program"});
+      compile(*program, {(*device)->target, "program", "",
+                         !options.flags.noFusion, options.flags.remarks});
   if (failed(compiled))
     return Refused;
   llvm::Expected<std::vector<HostTensor>> inputs =

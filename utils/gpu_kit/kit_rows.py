@@ -91,6 +91,10 @@ def _combine(_: Case, rows: Tensor, slots: Tensor, weights: Tensor) -> list[Tens
     return [functional.embedding_bag(slots, rows, mode="sum", per_sample_weights=factors)]
 
 
+def _neighbours(_: Case, x: Tensor, w: Tensor) -> list[Tensor]:
+    return [x @ w, x.softmax(1), (-x).topk(8).values.softmax(1)]
+
+
 FUNCTIONS: dict[str, Callable[..., list[Tensor]]] = {
     "bag": _bag,
     "lookup_grad": _lookup_grad,
@@ -99,6 +103,7 @@ FUNCTIONS: dict[str, Callable[..., list[Tensor]]] = {
     "gate": _gate,
     "dispatch": _dispatch,
     "combine": _combine,
+    "neighbours": _neighbours,
 }
 
 

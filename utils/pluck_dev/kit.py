@@ -41,6 +41,8 @@ SMALL = [
     Shape("few-slots", "combine", "f64", (9, 300, 3)),
     Shape("few-runs", "re_routing", "i8", (100, 2304, 4, 8), variant="scales"),
     Shape("many-runs", "re_routing", "bf16", (300, 40, 50, 60)),
+    Shape("mma-product", "neighbours", "f16", (70, 50, 90)),
+    Shape("plain-product", "neighbours", "f32", (3, 4500, 5)),
     Shape("heads-f32", "attention", "f32", (1, 2, 2, 64, 64, 900), variant="random"),
     Shape("heads-bf16", "attention", "bf16", (1, 2, 1, 50, 128, 700), variant="graph"),
     Shape("heads-f64", "attention_step", "f64", (1, 1, 1, 30, 20, 200), variant="graph"),

@@ -1,16 +1,13 @@
-"""Formatters and linters. clang-tidy runs only on what changed since it last passed."""
+"""Formatters and linters."""
 
 from __future__ import annotations
 
-import hashlib
-import json
-import os
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from . import reference_docs
-from .environment import BUILD, ROOT, VENV
+from .environment import ROOT, VENV
+from .tidy import tidy
 
 
 def _passes(*command: str | Path) -> bool:
@@ -18,23 +15,6 @@ def _passes(*command: str | Path) -> bool:
     if done.returncode != 0:
         print(done.stdout + done.stderr, flush=True)
     return done.returncode == 0
-
-
-def _tidy(entry: dict[str, str]) -> bool:
-    # Ninja rewrites the object whenever the source, a header or a flag changes.
-    source = Path(entry["file"])
-    command = entry["command"].split()
-    built = (BUILD / command[command.index("-o") + 1]).stat().st_mtime_ns
-    key = f"{source} {built} {(ROOT / '.clang-tidy').read_text()}"
-    stamp = BUILD / "tidy" / hashlib.sha256(key.encode()).hexdigest()
-    if stamp.exists():
-        return True
-    print(f"clang-tidy {source.relative_to(ROOT)}", flush=True)
-    if not _passes("clang-tidy-22", "--quiet", "-p", BUILD, source):
-        return False
-    stamp.parent.mkdir(exist_ok=True)
-    stamp.touch()
-    return True
 
 
 def _is_current(path: Path, text: str) -> bool:
@@ -61,9 +41,5 @@ def lint(fix: bool) -> tuple[int, int]:
         _passes(VENV / "bin" / "mypy"),
         *(_is_current(path, text) for path, text in reference_docs.render().items()),
     ]
-    if not fix:
-        entries = json.loads((BUILD / "compile_commands.json").read_text())
-        own = [entry for entry in entries if not Path(entry["file"]).is_relative_to(BUILD)]
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            results += pool.map(_tidy, own)
-    return results.count(True), results.count(False)
+    passed, failed = (0, 0) if fix else tidy()
+    return passed + results.count(True), failed + results.count(False)

@@ -38,22 +38,24 @@ def _cache() -> Path:
     return current
 
 
-def generate(text: str, target: str, folder: Path) -> Path:
+def generate(text: str, target: str, folder: Path, flags: tuple[str, ...] = ()) -> Path:
     """Writes the program and what pluck-compile makes of it, and gives the C source."""
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "prog.mlir").write_text(text)
-    command = [str(tool("pluck-compile")), "prog.mlir", "-o", ".", "--target", target]
+    command = [str(tool("pluck-compile")), "prog.mlir", "-o", ".", "--target", target, *flags]
     subprocess.run(command, cwd=folder, check=True)
     return folder / "prog.c"
 
 
-def compile_function(text: str, target: str, name: str = "f") -> Function:
+def compile_function(
+    text: str, target: str, name: str = "f", flags: tuple[str, ...] = ()
+) -> Function:
     """A function of the program, on the CPU or on the simulator as that chip."""
-    folder = _cache() / hashlib.sha256(f"{target} {text}".encode()).hexdigest()[:24]
+    folder = _cache() / hashlib.sha256(f"{target} {flags} {text}".encode()).hexdigest()[:24]
     if not folder.exists():
         # Other processes may build the same program, so it appears all at once.
         with tempfile.TemporaryDirectory(dir=_cache()) as temporary:
-            source = generate(text, target, Path(temporary) / "new")
+            source = generate(text, target, Path(temporary) / "new", flags)
             libraries = [f"-L{LLVM_LIBRARIES}", f"-Wl,-rpath,{LLVM_LIBRARIES}", "-lomp", "-lm"]
             on_cpu = [
                 str(source.with_suffix(".o")),

@@ -204,6 +204,27 @@ def _combine(s: Shape, tokens: int, width: int, k: int) -> Signature:
     )
 
 
+def _neighbours(s: Shape, rows: int, depth: int, columns: int) -> Signature:
+    """A product, a softmax, and a top-k with ops to fuse on both sides."""
+    x, w, y, best = (
+        s.tensor(rows, depth),
+        s.tensor(depth, columns),
+        s.tensor(rows, columns),
+        s.tensor(rows, 8),
+    )
+    program = f"""func.func @f(%x: {x}, %w: {w}) -> ({y}, {x}, {best}) {{
+      %zeros = arith.constant dense<0.0> : {y}
+      %y = linalg.matmul ins(%x, %w : {x}, {w}) outs(%zeros : {y}) -> {y}
+      %p = linalg.softmax dimension(1) ins(%x : {x}) outs(%x : {x}) -> {x}
+      %scores = arith.negf %x : {x}
+      %best:2 = pluck.top_k %scores k(8) : {x} -> {best}, {_i32(rows, 8)}
+      %q = linalg.softmax dimension(1) ins(%best#0 : {best}) outs(%best#0 : {best}) -> {best}
+      return %y, %p, %q : {y}, {x}, {best}
+    }}"""
+    floor = (2 * rows * depth + (depth + rows) * columns) * s.element_bytes
+    return Signature(program, [x, w], floor, f"{rows} x {depth} x {columns} {s.element}")
+
+
 # The patterns that are made of 64 x 64 blocks.
 BLOCK_PATTERNS = ("BigBird", "window")
 
@@ -247,6 +268,7 @@ SIGNATURES: dict[str, Callable[..., Signature]] = {
     "dispatch": _dispatch,
     "re_routing": _re_routing,
     "combine": _combine,
+    "neighbours": _neighbours,
     "attention": _attention,
     "attention_step": _attention,
 }

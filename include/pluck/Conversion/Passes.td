@@ -28,17 +28,65 @@ def ConvertPluckToLinalgPass : Pass<"convert-pluck-to-linalg", "::mlir::ModuleOp
   ];
 }
 
+class Pluck_ElementsPass<string name> : Pass<name, "::mlir::ModuleOp"> {
+  let dependentDialects = [
+    "PluckDialect", "::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",
+    "::mlir::scf::SCFDialect"
+  ];
+}
+
+def LowerToElementsPass : Pluck_ElementsPass<"pluck-lower-to-elements"> {
+  let summary = "Gives linalg's and tensor's ops one form";
+  let description = [{
+    Each becomes an *element op*: a `linalg.generic` without inputs, whose body
+    computes one element from its indices and reads others by `tensor.extract`. A
+    reduction is a loop in that body. Reshapes become `pluck.view`s, and the rules on
+    dynamic sizes become `pluck.require`s. The program's own `tensor.extract`s and
+    integer divisions are guarded, and f16 and bf16 are computed in f32 and rounded
+    after each op. Other ops are left alone.
+  }];
+  let options = [
+    Option<"keepProducts", "keep-products", "bool", "false",
+           "Mark matrix products for their own kernel, and leave them">
+  ];
+}
+
+defvar Pluck_RemarksOption =
+    Option<"remarks", "remarks", "bool", "false", "Explain each decision in a remark">;
+
+def FuseElementsPass : Pluck_ElementsPass<"pluck-fuse-elements"> {
+  let summary = "Fuses element ops and lookups into the element ops that read them";
+  let description = [{
+    An op that only moves data goes into all its readers. Any other needs a single
+    reader, and no reduction of its own. An expensive one is not fused into a
+    broadcast. Fusion changes no bit of any result.
+  }];
+  let options = [Pluck_RemarksOption];
+}
+
+def FuseDispatchesPass : Pluck_ElementsPass<"pluck-fuse-dispatches"> {
+  let summary = "Fuses element ops into dispatches";
+  let description = [{
+    Top-k takes the producer of its scores, the elementwise consumers of its results,
+    and a softmax over them. Combine takes its elementwise consumers. Attention reads
+    and writes slices and transposes where they lie.
+  }];
+  let options = [Pluck_RemarksOption];
+}
+
 def EmitKernelsPass : Pass<"pluck-emit-kernels", "::mlir::ModuleOp"> {
   let summary = "Turns dispatches on memrefs into kernels and their launches";
   let description = [{
     The kernels go into `gpu.module @pluck_kernels`. A dispatch becomes the host
     code that chooses among them and launches them, and static shapes get only the
-    kernels that they need. A copy between dense memrefs becomes a kernel too.
+    kernels that they need. Element ops, marked products and copies
+    between dense memrefs become kernels too.
   }];
   let options = [
     Option<"chip", "chip", "std::string", "\"sm_80\"", "The GPU to emit for">,
     Option<"reportFaults", "report-faults", "bool", "false",
-           "Record faulty data in the device global `pluck_fault`">
+           "Record faulty data in the device global `pluck_fault`">,
+    Pluck_RemarksOption
   ];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::gpu::GPUDialect",

@@ -24,6 +24,11 @@ struct CompileOptions {
   std::string prefix;
   /// The file name under which the source includes the header.
   std::string headerName;
+  /// Whether neighbouring ops may share a kernel.
+  bool fuse = true;
+  /// Whether remarks say what was fused, what was not and why, and each op's
+  /// kernels.
+  bool remarks = false;
 };
 
 /// A public function of a compiled program.

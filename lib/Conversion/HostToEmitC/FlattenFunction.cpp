@@ -187,6 +187,15 @@ LogicalResult Flattener::copyOp(Operation *op) {
         auto size = view.getSizes().begin();
         setSizes(view, [&] { return get(*size++); });
       })
+      // Its address stays its buffer's. A kernel gets an offset as a number.
+      .Case([&](memref::ReinterpretCastOp view) {
+        values.map(view, values.lookupOrNull(view.getSource()));
+        sizes[view] =
+            llvm::map_to_vector(view.getMixedSizes(), [&](OpFoldResult size) {
+              std::optional<int64_t> known = getConstantIntValue(size);
+              return known ? number(*known) : get(cast<Value>(size));
+            });
+      })
       // Kernels name constants themselves, so the host needs only their sizes.
       .Case([&](memref::GetGlobalOp global) { setSizes(global, nullptr); })
       .Case<memref::CastOp, memref::ExtractAlignedPointerAsIndexOp,

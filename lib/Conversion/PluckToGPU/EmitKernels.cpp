@@ -12,6 +12,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Iterators.h"
 #include "pluck/Conversion/Passes.h"
 
 namespace mlir::pluck {
@@ -24,25 +25,53 @@ using namespace mlir::pluck;
 
 static bool isDenseCopy(Operation *op) {
   return isa<memref::CopyOp>(op) &&
-         llvm::all_of(op->getOperandTypes(), [](Type type) {
+         llvm::all_of(op->getOperandTypes(), [&](Type type) {
            auto memref = dyn_cast<MemRefType>(type);
-           return memref && memref.getLayout().isIdentity() &&
+           return memref &&
+                  (op->hasAttr(kDenseAttr) ||
+                   memref.getLayout().isIdentity()) &&
                   isStorable(memref.getElementType());
          });
 }
 
-/// A kernel can take in arithmetic on signless scalars, and loads.
-static LogicalResult checkRegions(DispatchOp dispatch) {
-  for (Region &region : dispatch->getRegions())
-    for (Operation &op : region.getOps())
-      if (!isa<YieldOp, memref::LoadOp>(op) &&
-          !isa<arith::ArithDialect, math::MathDialect>(op.getDialect()))
-        return op.emitOpError("cannot be fused into a kernel");
-  return success();
+/// A kernel can take in arithmetic and control flow on scalars, and loads.
+static LogicalResult prepareRegions(Operation *outer) {
+  return failure(
+      outer
+          ->walk([&](Operation *op) -> WalkResult {
+            if (isa<arith::SIToFPOp, arith::UIToFPOp>(op))
+              widenHalves(op);
+            if (op == outer ||
+                isa<YieldOp, FaultOp, memref::LoadOp, linalg::IndexOp,
+                    linalg::YieldOp, UnrealizedConversionCastOp>(op) ||
+                isa_and_present<arith::ArithDialect, math::MathDialect,
+                                scf::SCFDialect>(op->getDialect()))
+              return success();
+            return op->emitOpError("cannot be fused into a kernel");
+          })
+          .wasInterrupted());
+}
+
+/// Says which kernels `op` got: those of `module` after the `earlier` ones.
+static void remarkOnKernels(Operation *op, gpu::GPUModuleOp module,
+                            size_t earlier) {
+  SetVector<StringRef> names;
+  for (auto kernel : llvm::drop_begin(module.getOps<gpu::GPUFuncOp>(), earlier))
+    names.insert(kernel.getName());
+  InFlightDiagnostic remark = emitRemark(op->getLoc());
+  remark << (names.empty() ? "needs no kernel"
+             : names.size() == 1
+                 ? "runs as "
+                 : "chooses at run time among, or runs in turn: ");
+  llvm::interleaveComma(names, remark);
 }
 
 static void emit(kernels::Host &host, Operation *op) {
   auto dispatch = dyn_cast<DispatchOp>(op);
+  if (op->hasAttr(kElementsAttr))
+    return kernels::emitElements(host, cast<linalg::GenericOp>(op));
+  if (op->hasAttr(kProductAttr))
+    return kernels::emitProduct(host, cast<linalg::LinalgOp>(op));
   if (!dispatch)
     return kernels::emitCopy(host, op->getOperand(0), op->getOperand(1));
   forEachPublicOp([&]<typename OpTy>() {
@@ -65,12 +94,16 @@ struct EmitKernels : pluck::impl::EmitKernelsPassBase<EmitKernels> {
     }
     SmallVector<Operation *> work;
     WalkResult walk = module.walk([&](Operation *op) -> WalkResult {
-      auto dispatch = dyn_cast<DispatchOp>(op);
-      if (dispatch || isDenseCopy(op))
+      bool computes =
+          isa<DispatchOp>(op) ||
+          (isa<linalg::GenericOp>(op) && op->hasAttr(kElementsAttr)) ||
+          (isa<linalg::LinalgOp>(op) && op->hasAttr(kProductAttr));
+      if (computes || isDenseCopy(op))
         work.push_back(op);
-      if (dispatch && !dispatch.hasPureBufferSemantics())
+      if (computes &&
+          !cast<DestinationStyleOpInterface>(op).hasPureBufferSemantics())
         return op->emitOpError("is on tensors; run --pluck-bufferize first");
-      return dispatch ? checkRegions(dispatch) : success();
+      return computes ? prepareRegions(op) : success();
     });
     if (walk.wasInterrupted())
       return signalPassFailure();
@@ -83,12 +116,22 @@ struct EmitKernels : pluck::impl::EmitKernelsPassBase<EmitKernels> {
     SymbolTable(module).insert(kernelModule);
     SymbolTable kernelSymbols(kernelModule);
     for (Operation *op : work) {
+      size_t earlier = llvm::range_size(kernelModule.getOps<gpu::GPUFuncOp>());
       {
         kernels::Host host(op, kernelSymbols, *target, reportFaults);
         emit(host, op);
       }
+      if (remarks)
+        remarkOnKernels(op, kernelModule, earlier);
       op->erase();
     }
+    // What was only there for its sizes must not take up workspace.
+    IRRewriter rewriter(&getContext());
+    module.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
+      if (isa_and_present<memref::MemRefDialect>(op->getDialect()) &&
+          op->getNumResults() > 0 && isOpTriviallyDead(op))
+        rewriter.eraseOp(op);
+    });
   }
 };
 } // namespace

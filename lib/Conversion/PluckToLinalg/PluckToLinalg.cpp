@@ -13,6 +13,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "pluck/Conversion/Passes.h"
+#include "pluck/Dialect/Pluck/IR/DispatchOps.h"
 
 namespace mlir::pluck {
 #define GEN_PASS_DEF_CONVERTPLUCKTOLINALGPASS
@@ -48,6 +49,13 @@ struct ConvertPluckToLinalg
           .setPrivate();
     }
     module.walk([&](OperatorInterface op) { lower(op, reportFaults); });
+    module.walk([&](FaultOp fault) {
+      if (TensorBuilder b(fault, reportFaults); b.reportsFaults())
+        b.reportFault(b.boolean(true), 0, Int(b, fault.getPosition()),
+                      Int(b, fault.getValue()));
+      fault.replaceAllUsesWith(fault.getSubstitute());
+      fault.erase();
+    });
   }
 };
 } // namespace

@@ -87,7 +87,6 @@ public:
   void reportFault(const Pred &broken, int kind, const Int &position,
                    const Int &value);
 
-private:
   SmallVector<Value> toIndices(ArrayRef<Int> indices);
 };
 

@@ -27,8 +27,9 @@ public:
       : k(k), sweep(sweep), lanes(lanes), row(row) {
     for (int i : {0, 1})
       if (sweep.own[i])
-        own[i] = lanes.widen(lanes.load(locate(k.input(sweep.own[i]), i, row),
-                                        getWidth(i), isLive));
+        own[i] = lanes.widen(
+            lanes.load(locate(k.input(sweep.own[i]), sweep.own[i], row),
+                       getWidth(i), isLive));
     Float scale = getScale(k, sweep, std::numbers::log2e);
     for (Float &x : own[0])
       x *= scale;
@@ -38,19 +39,21 @@ protected:
   using Loaded = std::array<SmallVector<UInt>, 2>;
 
   UInt getWidth(int array) const { return k.arg32(sweep.widths[array]); }
-  Buffer locate(const Buffer &start, int array, const Int &number) const {
-    return lanes.locate(start + number * k.arg(sweep.widths[array]));
+  Buffer locate(const Buffer &start, Value memref, const Int &number) const {
+    return lanes.locate(k.locateRow(start, memref, number));
   }
   Loaded loadOther(const Int &firstRow, const Entry &entry) const {
     Loaded loaded;
     for (int i : {0, 1})
-      loaded[i] = lanes.load(locate(k.input(sweep.other[i]), i, firstRow) +
-                                 entry.row * k.arg(sweep.widths[i]),
-                             getWidth(i), entry.isKept);
+      loaded[i] = lanes.load(
+          locate(k.input(sweep.other[i]), sweep.other[i], firstRow) +
+              entry.row * k.arg(k.getHost().getRowStride(sweep.other[i])),
+          getWidth(i), entry.isKept);
     return loaded;
   }
   void store(Value result, int array, ArrayRef<Float> numbers) const {
-    lanes.store(locate(k.output(result), array, row), getWidth(array), numbers);
+    lanes.store(locate(k.output(result), result, row), getWidth(array),
+                numbers);
   }
 
   Kernel &k;

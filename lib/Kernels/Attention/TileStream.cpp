@@ -93,11 +93,12 @@ Pred TileStream::isLive(int half) const {
 }
 
 void TileStream::forEachOwnPair(
-    const Buffer &start, int array, int half,
+    const Buffer &start, Value memref, int array, int half,
     function_ref<void(int, const Buffer &, const Pred &)> body) const {
   Int width = k.arg(sweep.widths[array]);
   Buffer words =
-      (start + getOwnRow(half) * width + getTileColumn(k, 0)).asUnits(4);
+      (k.locateRow(start, memref, getOwnRow(half)) + getTileColumn(k, 0))
+          .asUnits(4);
   for (int pair = 0; pair < config.columns[array] / 8; ++pair)
     body(pair, words + 4 * pair, 8 * pair < width);
 }
@@ -107,7 +108,7 @@ FactorTile TileStream::loadOwn(int array) const {
   for (int half : {0, 1}) {
     Registers<UInt> words(config.columns[array] / 8, k.u32(0));
     k.when(isLive(half), [&] {
-      forEachOwnPair(k.input(sweep.own[array]), array, half,
+      forEachOwnPair(k.input(sweep.own[array]), sweep.own[array], array, half,
                      [&](int pair, const Buffer &at, const Pred &exists) {
                        words[pair] = at.loadIf(exists);
                      });
@@ -125,7 +126,7 @@ void TileStream::storeOwn(Value result, int array, const SumTile &sums) const {
                       ? isLive(half)
                       : k.boolean(true);
     k.when(hasOwnRow(half), [&] {
-      forEachOwnPair(k.output(result), array, half,
+      forEachOwnPair(k.output(result), result, array, half,
                      [&](int pair, const Buffer &at, const Pred &exists) {
                        k.when(exists, [&] {
                          at.store(select(isKept, rounded[half][pair], 0));
@@ -199,18 +200,21 @@ void TileStream::startCopies(const Int &tile, const UInt &columns,
          column += 8 * kCopyLanes) {
       int end = column + 8 * kCopyLanes;
       Pred inHead = (width >= end) | (firstColumn + column < width);
-      Buffer from = k.input(sweep.other[array]) + firstRow * width.to<Int>(64) +
+      Buffer from = k.locateRow(k.input(sweep.other[array]), sweep.other[array],
+                                firstRow) +
                     select(inHead, firstColumn + column, 0);
-      k.when(k.boolean(end <= config.columns[array]) |
-                 (firstColumn + column < config.columns[array]),
-             [&] {
-               for (auto [i, other] : llvm::enumerate(others))
-                 k.copyAsync((to + static_cast<int64_t>(i * rowBytes +
-                                                        2 * size_t(column)))
-                                 .asUnits(16),
-                             from + getRow(other) * width.to<Int>(64),
-                             other.exists & inHead);
-             });
+      k.when(
+          k.boolean(end <= config.columns[array]) |
+              (firstColumn + column < config.columns[array]),
+          [&] {
+            for (auto [i, other] : llvm::enumerate(others))
+              k.copyAsync(
+                  (to + static_cast<int64_t>(i * rowBytes + 2 * size_t(column)))
+                      .asUnits(16),
+                  from + getRow(other) * k.arg(k.getHost().getRowStride(
+                                             sweep.other[array])),
+                  other.exists & inHead);
+          });
     }
   }
   k.when(firstColumn == 0, [&] {

@@ -89,7 +89,7 @@ private:
   Int getOwn(int half) const { return firstOwn + Int(getTileRow(k, half)); }
   Pred isLive(int half) const;
   void forEachOwnPair(
-      const Buffer &start, int array, int half,
+      const Buffer &start, Value memref, int array, int half,
       function_ref<void(int, const Buffer &, const Pred &)> body) const;
   bool needsPositions() const {
     return !plan || (sweep.op.keyPaddingMask && !sweep.isTransposed);

@@ -19,8 +19,51 @@ Host::Host(Operation *op, SymbolTable &kernels, const Chip &chip,
            bool reportFaults)
     : ReplacementBuilder(op, reportFaults), kernels(kernels), chip(chip) {}
 
+/// `memref` without the casts that only hide its static sizes.
+static Value skipCasts(Value memref) {
+  while (auto castOp = memref.getDefiningOp<memref::CastOp>())
+    memref = castOp.getSource();
+  return memref;
+}
+
+/// The buffer that `memref` is a view of.
+static Value skipViews(Value memref) {
+  while (isa_and_present<memref::CastOp, memref::ReinterpretCastOp>(
+      memref.getDefiningOp()))
+    memref = memref.getDefiningOp()->getOperand(0);
+  return memref;
+}
+
+static Int toInt(Host &host, OpFoldResult size) {
+  std::optional<int64_t> known = getConstantIntValue(size);
+  return known ? host.i64(*known) : Int(host, cast<Value>(size)).to(64);
+}
+
 Int Host::dim(Value memref, int64_t dimension) {
-  return Int(*this, createOrFold<memref::DimOp>(memref, dimension)).to(64);
+  if (int64_t size = cast<MemRefType>(memref.getType()).getDimSize(dimension);
+      ShapedType::isStatic(size))
+    return i64(size);
+  memref = skipCasts(memref);
+  if (auto view = memref.getDefiningOp<memref::ReinterpretCastOp>())
+    return toInt(*this, view.getMixedSizes()[dimension]);
+  return toInt(*this, createOrFold<memref::DimOp>(memref, dimension));
+}
+
+SmallVector<Int> Host::getViewLayout(Value memref) {
+  auto view = skipCasts(memref).getDefiningOp<memref::ReinterpretCastOp>();
+  if (!view || cast<MemRefType>(memref.getType()).getLayout().isIdentity())
+    return {};
+  SmallVector<Int> layout = {toInt(*this, view.getMixedOffsets().front())};
+  for (OpFoldResult stride : view.getMixedStrides())
+    layout.push_back(toInt(*this, stride));
+  return layout;
+}
+
+Int Host::getRowStride(Value memref) {
+  SmallVector<Int> layout = getViewLayout(memref);
+  return layout.empty()
+             ? dim(memref, cast<MemRefType>(memref.getType()).getRank() - 1)
+             : layout[layout.size() - 2];
 }
 
 Int Host::product(Value memref, int64_t begin, int64_t end) {
@@ -44,15 +87,9 @@ Int Host::getAddress(Value memref) {
       .to(64);
 }
 
-/// `memref` without the casts that only hide its static sizes.
-static Value skipCasts(Value memref) {
-  while (auto castOp = memref.getDefiningOp<memref::CastOp>())
-    memref = castOp.getSource();
-  return memref;
-}
-
 Pred Host::isAligned(Value memref, int bytes) {
-  if (skipCasts(memref).getDefiningOp<memref::GetGlobalOp>())
+  memref = skipViews(memref);
+  if (memref.getDefiningOp<memref::GetGlobalOp>())
     return boolean(true);
   return (getAddress(memref) & (bytes - 1)) == 0;
 }
@@ -128,7 +165,7 @@ Buffer Kernel::importBuffer(Value memref, bool written) {
     return {};
   Type element =
       getStorageType(cast<MemRefType>(memref.getType()).getElementType());
-  memref = skipCasts(memref);
+  memref = skipViews(memref);
   if (auto global = memref.getDefiningOp<memref::GetGlobalOp>())
     return importConstant(global, element);
   if (!parameters.contains(memref)) {

@@ -9,8 +9,6 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/IR/IRMapping.h"
 
 namespace mlir::pluck::kernels {
 
@@ -164,56 +162,46 @@ Buffer Kernel::inBlock(const Buffer &buffer, const UInt &rank) {
           buffer.getElementType()};
 }
 
-void Kernel::reportFault(const Pred &broken, int kind, const Int &position,
-                         const Int &value) {
-  if (!host.reportsFaults())
-    return;
-  when(broken, [&] {
-    auto zeros = DenseElementsAttr::get(
-        RankedTensorType::get({4}, getI64Type()), int64_t(0));
-    Buffer record =
-        getGlobal(kFaultRecord, Space::Global, getI64Type(), 4, zeros,
-                  /*isExternal=*/true);
-    when(record.atomicCompareAndSwap(0, 1) == 0, [&] {
-      record.store(2, UInt(position.to(64)));
-      record.store(3, UInt(value.to(64)));
-      // The host trusts the rest once it sees the site.
-      NVVM::MembarOp::create(*this, NVVM::MemScopeKind::SYS);
-      record.store(1, host.getFaultSite(kind));
-    });
+void Kernel::recordFault(int64_t site, const Int &position, const Int &value) {
+  auto zeros = DenseElementsAttr::get(RankedTensorType::get({4}, getI64Type()),
+                                      int64_t(0));
+  Buffer record = getGlobal(kFaultRecord, Space::Global, getI64Type(), 4, zeros,
+                            /*isExternal=*/true);
+  when(record.atomicCompareAndSwap(0, 1) == 0, [&] {
+    record.store(2, UInt(position.to(64)));
+    record.store(3, UInt(value.to(64)));
+    // The host trusts the rest once it sees the site.
+    NVVM::MembarOp::create(*this, NVVM::MemScopeKind::SYS);
+    record.store(1, site);
   });
 }
 
-Value Kernel::inlineRegion(Region &region, ValueRange arguments) {
-  IRMapping mapping;
-  mapping.map(region.getArguments(), arguments);
-  auto lookup = [&](Value value) {
-    if (mapping.contains(value))
-      return mapping.lookup(value);
-    if (!value.getType().isIndex())
-      return import(value);
-    return arg(Int(host, value).to(64)).to(getIndexType()).get();
-  };
-  for (Operation &op : region.front().without_terminator()) {
-    auto load = dyn_cast<memref::LoadOp>(op);
-    if (!load) {
-      for (Value operand : op.getOperands())
-        mapping.map(operand, lookup(operand));
-      clone(op, mapping);
-      continue;
-    }
-    Int offset = i64(0);
-    for (auto [i, position] : llvm::enumerate(load.getIndices()))
-      offset =
-          offset * arg(host.dim(load.getMemRef(), static_cast<int64_t>(i))) +
-          Int(*this, lookup(position)).to(64);
-    UInt element = input(load.getMemRef())[offset];
-    mapping.map(load.getResult(),
-                isa<FloatType>(load.getType())
-                    ? floatFromBits(element, load.getType()).get()
-                    : element.to(load.getType()).get());
+void Kernel::reportFault(const Pred &broken, int kind, const Int &position,
+                         const Int &value) {
+  if (host.reportsFaults())
+    when(broken,
+         [&] { recordFault(host.getFaultSite(kind), position, value); });
+}
+
+void Kernel::reportFault(Operation *fused, const Int &position,
+                         const Int &value) {
+  if (auto site = fused->getAttrOfType<IntegerAttr>(kFaultSiteAttr);
+      site && host.reportsAny)
+    recordFault(site.getInt(), position, value);
+}
+
+Buffer Kernel::locateRow(const Buffer &start, Value memref, const Int &row) {
+  SmallVector<Int> layout = host.getViewLayout(memref);
+  if (layout.empty())
+    return start + row * arg(host.getRowStride(memref));
+  Int offset = arg(layout.front());
+  UInt rest(row);
+  for (auto i = static_cast<int64_t>(layout.size()) - 3; i >= 0; --i) {
+    UInt size(arg(max(host.dim(memref, i), 1)));
+    offset += Int(i == 0 ? rest : rest % size) * arg(layout[i + 1]);
+    rest = rest / size;
   }
-  return lookup(region.front().getTerminator()->getOperand(0));
+  return start + offset;
 }
 
 } // namespace mlir::pluck::kernels

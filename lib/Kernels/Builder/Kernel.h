@@ -55,6 +55,10 @@ public:
   Int elements(Value memref);
   /// A clause that is a literal or an `index` value.
   Int sizeClause(Value value, IntegerAttr literal);
+  /// For a strided view, the offset and then each stride. Else none.
+  SmallVector<Int> getViewLayout(Value memref);
+  /// The distance between the rows along the last dimension, inside one matrix.
+  Int getRowStride(Value memref);
   Pred isAligned(Value memref, int bytes);
   /// The narrower of i32 and i64 that is known to hold `limit`.
   IntegerType getCountType(const Int &limit);
@@ -135,8 +139,13 @@ public:
   void reportFault(const Pred &broken, int kind, const Int &position,
                    const Int &value);
 
-  /// Clones a dispatch's region here, and gives what it yields.
-  Value inlineRegion(Region &region, ValueRange arguments);
+  /// The same for a fused fault.
+  void reportFault(Operation *fused, const Int &position, const Int &value);
+
+  /// Row number `row` of `memref`, whose buffer is `start`. Rows lie along the
+  /// last dimension, and `memref` may be a strided view.
+  Buffer locateRow(const Buffer &start, Value memref, const Int &row);
+  Host &getHost() const { return host; }
 
 private:
   friend class Host;
@@ -146,6 +155,7 @@ private:
 
   /// Makes the finished kernel the same under any C++ compiler's operand order.
   void normalize();
+  void recordFault(int64_t site, const Int &position, const Int &value);
   Value import(Value hostValue);
   Buffer importBuffer(Value memref, bool written);
   Buffer importConstant(Operation *getGlobal, Type element);

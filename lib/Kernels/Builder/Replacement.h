@@ -19,7 +19,8 @@ class ReplacementBuilder : public Builder {
 public:
   /// Faults are reported only if `op` has a site.
   ReplacementBuilder(Operation *op, bool reportFaults)
-      : Builder(op->getLoc(), op), replaced(op), before(op->getPrevNode()) {
+      : Builder(op->getLoc(), op), replaced(op), reportsAny(reportFaults),
+        before(op->getPrevNode()) {
     if (auto site = op->getAttrOfType<IntegerAttr>(kFaultSiteAttr);
         site && reportFaults)
       faultSite = site.getInt();
@@ -36,6 +37,8 @@ public:
 
 protected:
   Operation *replaced;
+  /// Whether ops that have a site report their faults.
+  bool reportsAny;
 
 private:
   Operation *before;

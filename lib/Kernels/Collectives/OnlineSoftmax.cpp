@@ -27,6 +27,35 @@ Float exp2(const Float &x) {
 
 static Float larger(const Float &a, const Float &b) { return max(a, b); }
 
+void warpSoftmax(Kernel &k, const Buffer &row, Type element, const Int &count,
+                 const UInt &lanes) {
+  Type type = getSumType(element);
+  auto forEach = [&](function_ref<void(const Int &, const Float &)> body) {
+    k.loop<Int>((k.lane() & (lanes - 1)).to<Int>(64), count, lanes.to<Int>(64),
+                [&](const Int &i) {
+                  body(i, floatFromBits(row[i], element).to(type));
+                });
+  };
+  auto join = [&](Var<Float> &value,
+                  function_ref<Float(const Float &, const Float &)> combine) {
+    for (int mask = 1; mask < kWarpSize; mask *= 2)
+      k.when(lanes > mask,
+             [&] { value = combine(value, shuffleXor(value, mask)); });
+  };
+  k.syncWarp();
+  Var<Float> peak = k.real(type, -INFINITY), total = peak.like(0);
+  forEach([&](const Int &, const Float &x) { peak = maximum(peak, x); });
+  join(peak, maximum);
+  auto weigh = [&](const Float &x) {
+    return exp2((x - peak) * k.real(type, std::numbers::log2e));
+  };
+  forEach([&](const Int &, const Float &x) { total += weigh(x); });
+  join(total, std::plus<Float>());
+  forEach([&](const Int &i, const Float &x) {
+    row.store(i, bitsOf((weigh(x) / total).to(element)));
+  });
+}
+
 // The peak starts finite, so that a score of -inf minus the peak is not NaN.
 OnlineSoftmax::OnlineSoftmax(const Float &unit, int columns)
     : unit(unit), peak(unit.builder().real(

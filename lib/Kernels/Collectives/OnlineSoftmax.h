@@ -15,6 +15,11 @@ namespace mlir::pluck::kernels {
 /// 2 to the power of `x`, by the chip's approximation in f32.
 Float exp2(const Float &x);
 
+/// Replaces `count` floats that the warp has just written by their softmax.
+/// Each group of `lanes` lanes has a row of its own.
+void warpSoftmax(Kernel &k, const Buffer &row, Type element, const Int &count,
+                 const UInt &lanes);
+
 /// The softmax-weighted sum of a stream of rows. It keeps the largest score so
 /// far, and sums that are relative to it. A score's weight is 2 to the power of
 /// `unit` times the score, and -inf adds nothing.

@@ -22,6 +22,9 @@ Pred hasAlignedRows(Host &host, ArrayRef<Value> memrefs) {
     aligned &= (host.dim(memref, type.getRank() - 1) &
                 (getWideUnitElements(type.getElementType()) - 1)) == 0;
     aligned &= host.isAligned(memref, 16);
+    SmallVector<Int> layout = host.getViewLayout(memref);
+    for (const Int &step : ArrayRef(layout).drop_back(layout.empty() ? 0 : 1))
+      aligned &= (step & (getWideUnitElements(type.getElementType()) - 1)) == 0;
   }
   return aligned;
 }
@@ -141,6 +144,18 @@ Slab::Slab(const RowLanes &lanes, const Int &width, const Int &number)
   columns =
       select((width % size == 0) & (width > 0), size, min(width - first, size))
           .to<UInt>(32);
+}
+
+void Slab::forEachUnit(
+    ArrayRef<UInt> elements,
+    function_ref<void(const Int &, ArrayRef<UInt>)> body) const {
+  size_t size = lanes.layout.unitElements;
+  for (size_t i = 0; i < elements.size() / size; ++i) {
+    UInt column = (lanes.getCount() * i + lanes.getLaneInGroup()) * size;
+    lanes.k.when(column < columns, [&] {
+      body(first + column.to<Int>(64), elements.slice(i * size, size));
+    });
+  }
 }
 
 void Slab::forEach(const RowLanes &lanes, const Int &width,

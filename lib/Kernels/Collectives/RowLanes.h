@@ -76,6 +76,8 @@ public:
                                 combine = std::plus<Float>()) const;
 
 private:
+  friend class Slab;
+
   void forEachUnit(
       const Buffer &located, const UInt &width,
       function_ref<void(size_t, const Buffer &, const Pred &)> body) const;
@@ -95,6 +97,10 @@ public:
                       function_ref<void(const Slab &)> body);
 
   const RowLanes &getLanes() const { return lanes; }
+  /// Calls `body` with each unit that this lane has: its first column, and its
+  /// part of `elements`.
+  void forEachUnit(ArrayRef<UInt> elements,
+                   function_ref<void(const Int &, ArrayRef<UInt>)> body) const;
   SmallVector<UInt> loadUnits(const Buffer &array, const Int &row,
                               const Pred &wanted) const {
     return lanes.load(locate(array, row), columns, wanted);

@@ -34,26 +34,27 @@ void emit<EmbeddingLookupOp>(Host &host, DispatchOp dispatch) {
   });
 }
 
-static void emitBags(Host &host, StringRef name, const BagOperands &op,
-                     Value result) {
+template <typename OpTy>
+static void emitBags(Host &host, StringRef name, DispatchOp dispatch) {
   static constexpr Reduction::Kind kKinds[] = {Reduction::Sum, Reduction::Mean,
                                                Reduction::Max};
-  emitSegmentedSum(host, name, Bags(host, op),
-                   {kKinds[static_cast<int>(op.mode)], op.table, result,
-                    static_cast<bool>(op.weights)});
+  BagOperands op = BagOperands::of(dispatch.getAs<OpTy>());
+  Reduction reduction = {kKinds[static_cast<int>(op.mode)], op.table,
+                         dispatch.getOutputs()[0],
+                         static_cast<bool>(op.weights)};
+  if (!dispatch.getStore().empty())
+    reduction.fused = dispatch;
+  emitSegmentedSum(host, name, Bags(host, op), reduction);
 }
 
 template <>
 void emit<EmbeddingBagOp>(Host &host, DispatchOp dispatch) {
-  emitBags(host, "embedding_bag",
-           BagOperands::of(dispatch.getAs<EmbeddingBagOp>()),
-           dispatch.getOutputs()[0]);
+  emitBags<EmbeddingBagOp>(host, "embedding_bag", dispatch);
 }
 
 template <>
 void emit<MoECombineOp>(Host &host, DispatchOp dispatch) {
-  emitBags(host, "moe_combine", BagOperands::of(dispatch.getAs<MoECombineOp>()),
-           dispatch.getOutputs()[0]);
+  emitBags<MoECombineOp>(host, "moe_combine", dispatch);
 }
 
 } // namespace mlir::pluck::kernels

@@ -51,12 +51,18 @@ private:
   Partial load(const Int &piece, Pieces::Part part,
                const Int &lowest = 0) const;
   SmallVector<UInt> loadRecord(const Int &piece, Pieces::Part part) const {
-    return unpack(pieces.getRecord(k.input(pieces.records), piece, part).load(), 64);
+    return unpack(pieces.getRecord(k.input(pieces.records), piece, part).load(),
+                  64);
   }
   /// A tail that is known to be there.
   Partial loadKnown(const Int &piece) const {
-    Int rows = reduction.needsCount() ? Int(loadRecord(piece, Pieces::Tail)[1]) : Int();
-    return {{}, rows, slab.loadBits(k.input(pieces.states), 2 * piece + static_cast<int>(Pieces::Tail), k.boolean(true))};
+    Int rows = reduction.needsCount() ? Int(loadRecord(piece, Pieces::Tail)[1])
+                                      : Int();
+    return {{},
+            rows,
+            slab.loadBits(k.input(pieces.states),
+                          2 * piece + static_cast<int>(Pieces::Tail),
+                          k.boolean(true))};
   }
   void addIf(const Pred &wanted, const Partial &other);
   void addLane(const UInt &source, const Pred &wanted);
@@ -113,7 +119,8 @@ void Merge::addEarlierTails(const Int &firstPiece, const Int &segment) {
   constexpr int kInFlight = 4;
   auto isLong = [&] {
     Int far = piece - (kInFlight - 1) * kMergePieces;
-    return !anyLane((Int(loadRecord(max(far, 0), Pieces::Tail)[0]) != segment) | (far < 0));
+    return !anyLane((Int(loadRecord(max(far, 0), Pieces::Tail)[0]) != segment) |
+                    (far < 0));
   };
   k.whileLoop(isLong, [&] {
     SmallVector<Partial, kInFlight> tails;

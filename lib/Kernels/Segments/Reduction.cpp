@@ -7,6 +7,7 @@
 
 #include "Kernels/Segments/Reduction.h"
 
+#include "Kernels/Elements/Fused.h"
 #include "Kernels/TopK/Ranks.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -70,10 +71,9 @@ void Reduction::add(Host &host, Kernel &k, const Slab &slab,
 
 void Reduction::write(Host &host, Kernel &k, const Slab &slab, const Int &row,
                       ArrayRef<UInt> states, const Int &count) const {
-  Buffer to = k.output(result);
   if (kind == ArgMax) {
     RankCode code = getRankCode(host, k, *this);
-    return slab.storeBits(to, row,
+    return slab.storeBits(k.output(result), row,
                           llvm::map_to_vector(states, [&](const UInt &rank) {
                             return code.getPosition(rank);
                           }));
@@ -87,9 +87,23 @@ void Reduction::write(Host &host, Kernel &k, const Slab &slab, const Int &row,
       });
   if (step)
     for (auto [number, old] :
-         llvm::zip(numbers, slab.load(to, row, k.boolean(true))))
+         llvm::zip(numbers, slab.load(k.output(result), row, k.boolean(true))))
       number = fma(k.arg(*step), number, old);
-  slab.store(to, row, numbers);
+  DispatchOp dispatch = fused;
+  if (!dispatch || dispatch.writes(0))
+    slab.store(k.output(result), row, numbers);
+  if (!dispatch)
+    return;
+  Type element = getElementTypeOrSelf(result);
+  slab.forEachUnit(
+      llvm::map_to_vector(
+          numbers, [&](const Float &x) { return bitsOf(x.to(element)); }),
+      [&](const Int &column, ArrayRef<UInt> elements) {
+        FusedRun(k, dispatch.getStore(), result,
+                 {UInt(row).to<Int>(64), column},
+                 static_cast<int>(elements.size()))
+            .store(dispatch, {elements});
+      });
 }
 
 } // namespace mlir::pluck::kernels

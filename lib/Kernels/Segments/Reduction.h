@@ -9,6 +9,7 @@
 #define PLUCK_LIB_KERNELS_SEGMENTS_REDUCTION_H
 
 #include "Kernels/Collectives/RowLanes.h"
+#include "pluck/Dialect/Pluck/IR/DispatchOps.h"
 
 namespace mlir::pluck::kernels {
 
@@ -59,6 +60,8 @@ struct Reduction {
   /// A host value. If it is there, the sum times it is added to what `result`
   /// holds.
   std::optional<Float> step;
+  /// A dispatch whose store region gets the result.
+  DispatchOp fused;
 };
 
 } // namespace mlir::pluck::kernels

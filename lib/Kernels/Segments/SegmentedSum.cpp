@@ -217,7 +217,8 @@ void PieceSum::emit() {
   k.loop<Int>(0, longest, step, [&](const Int &done) {
     Found mine = lookUp(begin + done + lanes.getLaneInGroup().to<Int>(64));
     Int previous(shuffle(UInt(mine.segment), k.lane() - 1));
-    UInt unusual = ballot((mine.entry.row < 0) | ((k.lane() % batch != 0) & (mine.segment != previous)));
+    UInt unusual = ballot((mine.entry.row < 0) | ((k.lane() % batch != 0) &
+                                                  (mine.segment != previous)));
     k.loop<UInt>(0, min(longest - done, step).to<UInt>(32), batch,
                  [&](const UInt &next) {
                    k.when((unusual & (firstBatch << next)) == 0,
@@ -253,7 +254,8 @@ void emitSegmentedSum(Host &host, StringRef name, const Segments &segments,
                       const Reduction &reduction) {
   Pieces pieces(host, segments, reduction);
   SmallVector<Value> arrays = {reduction.source};
-  if (reduction.kind != Reduction::ArgMax)
+  DispatchOp fused = reduction.fused;
+  if (reduction.kind != Reduction::ArgMax && (!fused || fused.writes(0)))
     arrays.push_back(reduction.result);
   chooseUnit(host, getSlabLayout(host, reduction.source), arrays,
              [&](const RowLayout &layout) {

@@ -56,6 +56,7 @@ static void emitArgMax(Kernel &k, const Segment &segment, const Tile &tile) {
         segment.isLast(), [&] { row.write(k.u32(0), winner); },
         [&] { segment.passOn(k.u32(0), winner); });
   });
+  row.finishSoftmaxes(k.u32(1), (k.thread() == 0) & segment.isLast());
 }
 
 void launchArgMax(TopKProblem &problem, const Level &level) {

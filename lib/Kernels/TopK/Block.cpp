@@ -287,6 +287,11 @@ void BlockKernel::finish() {
       row.write(i, row.fromListOrder(winners[i]));
     });
     row.pad(keep + k.thread(), k.threads());
+    if (problem.hasSoftmaxes()) {
+      k.barrier();
+      k.when(k.warp() == 0,
+             [&] { row.finishSoftmaxes(k.u32(kWarpSize), k.boolean(true)); });
+    }
   });
 }
 

@@ -261,6 +261,12 @@ void LargeTopK::launch() {
         row.pad(kept.to(64) + slot.to(64),
                 UInt(k.arg(roundUp(problem.kept, kThreads))));
       });
+  // Several blocks wrote each row, so its softmax takes a launch.
+  if (problem.hasSoftmaxes())
+    host.launch("softmax_of_top_k", {problem.rows, kWarpSize}, [&](Kernel &k) {
+      TopKRow(problem, k, k.block(), positionBits)
+          .finishSoftmaxes(k.u32(kWarpSize), k.boolean(true));
+    });
 }
 
 } // namespace mlir::pluck::kernels

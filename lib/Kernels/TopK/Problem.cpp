@@ -7,6 +7,8 @@
 
 #include "Kernels/TopK/Problem.h"
 
+#include "Kernels/Collectives/OnlineSoftmax.h"
+#include "Kernels/Elements/Fused.h"
 #include "mlir/IR/TypeUtilities.h"
 
 namespace mlir::pluck::kernels {
@@ -40,8 +42,9 @@ TopKRow::TopKRow(TopKProblem &problem, Kernel &k, const UInt &row,
   inner = Int(row % UInt(stride));
   readWindow();
   length = length.to(positionBits);
-  scores = k.input(problem.op.getScores()) +
-           ((outer * k.arg(problem.rowSize) + start) * stride + inner);
+  firstScore = (outer * k.arg(problem.rowSize) + start) * stride + inner;
+  if (!isComputed())
+    scores = k.input(problem.op.getScores()) + firstScore;
 }
 
 void TopKRow::readWindow() {
@@ -61,51 +64,75 @@ void TopKRow::readWindow() {
   length = UInt(rest);
 }
 
-UInt TopKRow::applyRegion(Region &region, const UInt &bits,
-                          const Int &alongAxis) const {
-  if (region.empty())
-    return bits;
-  SmallVector<Value> arguments(region.getNumArguments());
-  bool isFloat = isa<FloatType>(problem.element);
-  arguments[0] =
-      isFloat ? floatFromBits(bits, problem.element).get() : bits.get();
+SmallVector<Int> TopKRow::getIndices(const Int &alongAxis) const {
+  Value all = problem.op.getScores();
+  SmallVector<Int> indices(cast<MemRefType>(all.getType()).getRank(),
+                           alongAxis);
   UInt rest(row);
-  for (int64_t i = region.getNumArguments() - 2; i >= 0; --i) {
-    UInt index(alongAxis);
-    if (i != problem.axis) {
-      UInt size(k.arg(problem.host.dim(problem.op.getScores(), i)));
-      index = rest % size;
-      rest = rest / size;
-    }
-    arguments[i + 1] = index.to(k.getIndexType()).get();
+  for (auto i = static_cast<int64_t>(indices.size()) - 1; i >= 0; --i) {
+    if (i == problem.axis)
+      continue;
+    UInt size(k.arg(problem.host.dim(all, i)));
+    indices[i] = Int(i == 0 ? rest : rest % size);
+    rest = rest / size;
   }
-  Value result = k.inlineRegion(region, arguments);
-  return isFloat ? bitsOf({k, result}) : UInt(k, result);
+  return indices;
+}
+
+UInt TopKRow::getPhase() const {
+  return isComputed() ? firstScore.to<UInt>(32)
+                      : scores.getAddress().to(32) / problem.elementBytes;
 }
 
 UInt TopKRow::loadScore(const UInt &position) const {
   Int at = position.to<Int>(64);
-  return applyRegion(problem.dispatch.getLoad(),
-                     scores[at * k.arg(problem.stride)], start + at);
+  if (!isComputed())
+    return scores[at * k.arg(problem.stride)];
+  return FusedRun(k, problem.dispatch.getLoad(), problem.op.getScores(),
+                  getIndices(start + at), 1)
+      .compute()
+      .front();
 }
 
-UInt TopKRow::finishLoad(const UInt &unit, const UInt &position) const {
-  Region &region = problem.dispatch.getLoad();
-  if (region.empty())
-    return unit;
-  SmallVector<UInt> elements = unpack(unit, problem.elementBytes * 8);
-  for (auto [i, bits] : llvm::enumerate(elements))
-    bits = applyRegion(region, bits, start + (position + i).to<Int>(64));
+UInt TopKRow::loadUnit(const UInt &first, int count, const UInt &units,
+                       int more) const {
+  if (!isComputed())
+    return ((scores + first).asUnits(count * problem.elementBytes) +
+            units)[more];
+  Int at = start + first.to<Int>(64) + units.to<Int>(64) * count + more * count;
+  // Rows along the last dimension of a tensor that ends in ones are contiguous
+  // too.
+  SmallVector<UInt> elements;
+  if (problem.axis + 1 ==
+      cast<MemRefType>(problem.op.getScores().getType()).getRank())
+    elements = FusedRun(k, problem.dispatch.getLoad(), problem.op.getScores(),
+                        getIndices(at), count)
+                   .compute();
+  for (auto i = static_cast<int>(elements.size()); i < count; ++i)
+    elements.push_back(loadScore(UInt(at - start + i)));
   return pack(elements);
 }
 
 void TopKRow::writeEntry(const Int &slot, const UInt &bits,
                          const Int &position) const {
+  DispatchOp dispatch = problem.dispatch;
   Int at = (outer * k.arg(problem.k) + slot) * k.arg(problem.stride) + inner;
-  k.output(problem.dispatch.getOutputs()[0])
-      .store(at, applyRegion(problem.dispatch.getStore(), bits, slot));
-  Buffer indices = k.output(problem.dispatch.getOutputs()[1]);
-  indices.store(at, position.to<UInt>(indices.getElementType()));
+  ValueRange outputs = dispatch.getOutputs();
+  UInt elements[] = {bits, position.to<UInt>(getElementTypeOrSelf(outputs[1]))};
+  for (unsigned i : {0, 1})
+    if (dispatch.writes(i))
+      k.output(outputs[i]).store(at, elements[i]);
+  if (!dispatch.getStore().empty())
+    FusedRun(k, dispatch.getStore(), outputs[0], getIndices(slot), 1)
+        .store(dispatch, {elements[0], elements[1]});
+}
+
+void TopKRow::finishSoftmaxes(const UInt &lanes, const Pred &exists) const {
+  for (auto [i, output] : llvm::enumerate(problem.dispatch.getOutputs()))
+    if (problem.dispatch.takesSoftmax(i))
+      warpSoftmax(k, k.output(output) + row * k.arg(problem.k),
+                  getElementTypeOrSelf(output),
+                  select(exists, k.arg(problem.k), 0), lanes);
 }
 
 void TopKRow::write(const UInt &slot, const UInt &rank) const {

@@ -19,6 +19,7 @@ namespace mlir::pluck::kernels {
 struct TopKProblem {
   TopKProblem(Host &host, DispatchOp dispatch);
 
+  bool hasSoftmaxes() { return dispatch.getSoftmaxes() != 0; }
   bool hasWindows() { return op.getStarts() || op.getLengths(); }
 
   Host &host;
@@ -47,18 +48,24 @@ public:
 
   const RankCode &getCode() const { return code; }
   const UInt &getLength() const { return length; }
-  /// The window's first score.
-  const Buffer &getScores() const { return scores; }
+  /// The scores from the window's start to the next multiple of 16 bytes depend
+  /// only on this number of the first, which counts elements.
+  UInt getPhase() const;
 
   UInt loadScore(const UInt &position) const;
-  /// Applies the dispatch's load region to a unit whose first score is at
-  /// `position`.
-  UInt finishLoad(const UInt &unit, const UInt &position) const;
+  /// The unit number `units + more` of `count` scores each, from `first` on.
+  /// There the phase must be a multiple of `count`.
+  UInt loadUnit(const UInt &first, int count, const UInt &units,
+                int more) const;
 
   /// Writes an entry of both results. Rank 0 writes padding.
   void write(const UInt &slot, const UInt &rank) const;
   /// Pads the slots `first`, `first + step` and so on, up to k.
   void pad(const UInt &first, const UInt &step) const;
+
+  /// Takes the fused softmaxes of a row that is written. A group of `lanes`
+  /// lanes does, and the whole warp calls this.
+  void finishSoftmaxes(const UInt &lanes, const Pred &exists) const;
 
   /// What the results are sorted by, largest first, and back.
   UInt toListOrder(const UInt &rank) const;
@@ -66,8 +73,8 @@ public:
 
 private:
   void readWindow();
-  UInt applyRegion(Region &region, const UInt &bits,
-                   const Int &alongAxis) const;
+  SmallVector<Int> getIndices(const Int &alongAxis) const;
+  bool isComputed() const { return !problem.dispatch.getLoad().empty(); }
   void writeEntry(const Int &slot, const UInt &bits, const Int &position) const;
 
   TopKProblem &problem;
@@ -75,7 +82,7 @@ private:
   RankCode code;
   /// The row's number among all rows, and its parts before and after the axis.
   Int row, outer, inner;
-  Int start;
+  Int start, firstScore;
   UInt length;
   Buffer scores;
 };

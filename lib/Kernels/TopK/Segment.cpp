@@ -73,13 +73,13 @@ Segment::Segment(TopKProblem &problem, Kernel &k, const Level &level)
   }
   keep = min(length, most);
 
-  elements = row.getScores();
   if (holdsRanks())
     elements = k.input(level.input) +
-               number / segments.to(64) * UInt(k.arg(level.size));
-  elements = elements + begin;
-  UInt address = elements.getAddress().to(32) / elements.getElementBytes();
-  head = min((0 - address) % tile.unitElements, length);
+               number / segments.to(64) * UInt(k.arg(level.size)) + begin;
+  UInt phase = holdsRanks()
+                   ? elements.getAddress().to(32) / elements.getElementBytes()
+                   : row.getPhase() + begin;
+  head = min((0 - phase) % tile.unitElements, length);
   bodyUnits = (length - head) / tile.unitElements;
 }
 
@@ -93,19 +93,18 @@ UInt Segment::getRank(const UInt &element, const UInt &offset) const {
 }
 
 SmallVector<UInt> Segment::loadTile(const UInt &tileNumber, UInt &valid) const {
-  Buffer body = (elements + head).asUnits(tile.getUnitBytes());
   auto loadUnit = [&](const UInt &unit, int after) {
     if (tile.unitElements == 1)
       return pack(load(unit + after));
-    UInt data = (body + unit)[after];
     if (holdsRanks())
-      return data;
-    return row.finishLoad(
-        data, getPosition(head + (unit + after) * tile.unitElements));
+      return ((elements + head).asUnits(tile.getUnitBytes()) + unit)[after];
+    return row.loadUnit(getPosition(head), tile.unitElements, unit, after);
   };
   int tileUnits = tile.units * kWarpSize;
   UInt first = tileNumber * tileUnits + k.lane();
-  Registers<UInt> data(tile.units, k.constant<UInt>(body.getElementType(), 0));
+  Registers<UInt> data(
+      tile.units,
+      k.constant<UInt>(getUnitType(k.getContext(), tile.getUnitBytes()), 0));
   Var<UInt> mask = k.u32(-1);
   k.when(
       tileNumber < bodyUnits / tileUnits,

@@ -43,6 +43,7 @@ void launchSubWarpTopK(TopKProblem &problem) {
       row.write(slot, rank);
       row.pad(slot + lanes, lanes);
     });
+    row.finishSoftmaxes(lanes, number < rows);
   });
 }
 

@@ -54,19 +54,19 @@ SmallVector<UInt> WarpKernel::load() {
   UInt length = row.getLength();
   SmallVector<UInt> filler(tile.unitElements, code.getWorstScore());
   Registers<UInt> data(tile.units, pack(filler));
-  Pred inUnits =
-      k.boolean(!problem.isStrided) & (length % tile.unitElements == 0) &
-      (row.getScores().getAddress().to(32) % tile.getUnitBytes() == 0);
+  Pred inUnits = k.boolean(!problem.isStrided) &
+                 (length % tile.unitElements == 0) &
+                 (row.getPhase() % tile.unitElements == 0);
   k.when(
       inUnits,
       [&] {
-        Buffer units = row.getScores().asUnits(tile.getUnitBytes()) + k.lane();
         for (int i = 0; i < tile.units; ++i) {
           UInt position = (k.lane() + i * kWarpSize) * tile.unitElements;
           k.when((length >= (i + 1) * kWarpSize * tile.unitElements) |
                      (position < length),
                  [&] {
-                   data[i] = row.finishLoad(units[i * kWarpSize], position);
+                   data[i] = row.loadUnit(k.u32(0), tile.unitElements, k.lane(),
+                                          i * kWarpSize);
                  });
         }
         tile.stage(k, staged, SmallVector<UInt>(data.begin(), data.end()));
@@ -103,6 +103,7 @@ void WarpKernel::emit() {
         warpBitonicSort(k, row.toListOrder(select(isListed, rank, 0)),
                         k.arg32(ceilPowerOfTwo(problem.k))));
   k.when(isListed, [&] { row.write(k.lane(), rank); });
+  row.finishSoftmaxes(k.u32(kWarpSize), k.boolean(true));
 }
 
 void launchWarpTopK(TopKProblem &problem, int perLane) {

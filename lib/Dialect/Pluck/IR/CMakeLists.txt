@@ -5,6 +5,7 @@ add_pluck_library(PluckDialect
   Clauses.cpp
   CombineOps.cpp
   DispatchOps.cpp
+  Elements.cpp
   EmbeddingOps.cpp
   EmbeddingSupport.cpp
   HostOps.cpp

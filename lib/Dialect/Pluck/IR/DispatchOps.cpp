@@ -8,8 +8,9 @@
 #include "pluck/Dialect/Pluck/IR/DispatchOps.h"
 
 #include "mlir/IR/Builders.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "mlir/IR/Verifier.h"
-#include "pluck/Dialect/Pluck/IR/TopKOps.h"
+#include "pluck/Dialect/Pluck/IR/PluckOps.h"
 
 using namespace mlir;
 using namespace mlir::pluck;
@@ -30,7 +31,8 @@ static LogicalResult verifyAsPublicOp(DispatchOp op) {
   OperationState state(op.getLoc(), *name);
   for (Type type : op.getInputs().getTypes())
     state.addOperands(block.addArgument(asTensor(type), op.getLoc()));
-  for (Type type : op.getOutputs().getTypes())
+  for (Type type :
+       op.getOutputs().drop_back(op.getFusedOutputs().size()).getTypes())
     state.addTypes(asTensor(type));
   OwningOpRef<Operation *> publicOp = Operation::create(state);
   if ((publicOp->getPropertiesStorage() || !op.getClauses().empty()) &&
@@ -40,36 +42,62 @@ static LogicalResult verifyAsPublicOp(DispatchOp op) {
   return name->verifyInvariants(*publicOp);
 }
 
-static LogicalResult verifyElementRegion(DispatchOp op, Region &region,
-                                         StringRef name, Value data) {
-  if (region.empty())
+static SmallVector<Type> getElementTypes(ValueRange tensors) {
+  return llvm::map_to_vector(
+      tensors, [](Value tensor) { return getElementTypeOrSelf(tensor); });
+}
+
+/// The region must take an element of each of `taken` and the indices of
+/// `indexed`, and yield an element of each of `yielded`.
+static LogicalResult verifyRegion(DispatchOp op, Region &region, StringRef name,
+                                  ValueRange taken, Value indexed,
+                                  ValueRange yielded) {
+  SmallVector<Type> arguments = getElementTypes(taken);
+  arguments.append(cast<ShapedType>(indexed.getType()).getRank(),
+                   IndexType::get(op.getContext()));
+  SmallVector<Type> results = getElementTypes(yielded);
+  if (llvm::equal(region.getArgumentTypes(), arguments) &&
+      llvm::equal(region.front().back().getOperandTypes(), results))
     return success();
-  if (!op.computes<TopKOp>())
-    return op.emitOpError()
-           << "takes no " << name << " region for " << op.getKindAttr();
-  auto type = cast<ShapedType>(data.getType());
-  SmallVector<Type> expected(type.getRank() + 1,
-                             IndexType::get(op.getContext()));
-  expected.front() = type.getElementType();
-  auto yield = region.front().empty()
-                   ? nullptr
-                   : dyn_cast<YieldOp>(region.front().back());
-  if (!llvm::equal(region.getArgumentTypes(), expected) || !yield ||
-      yield.getElement().getType() != expected.front())
-    return op.emitOpError() << "requires the " << name << " region to take "
-                            << expected << " and to yield " << expected.front();
-  return success();
+  return op.emitOpError() << "requires the " << name << " region to take "
+                          << arguments << " and to yield " << results;
 }
 
 LogicalResult DispatchOp::verify() {
   for (Type type : getOperandTypes())
     if (auto memref = dyn_cast<MemRefType>(type);
-        memref && !memref.getLayout().isIdentity())
+        memref && !memref.getLayout().isIdentity() && !takesViews())
       return emitOpError() << "requires dense memrefs, but found " << type;
-  return failure(
-      failed(verifyAsPublicOp(*this)) ||
-      failed(verifyElementRegion(*this, getLoad(), "load", getInputs()[0])) ||
-      failed(verifyElementRegion(*this, getStore(), "store", getOutputs()[0])));
+  bool loads = !getLoad().empty(), stores = !getStore().empty();
+  if ((loads && !computes<TopKOp>()) ||
+      (stores && !computes<TopKOp>() && !computes<MoECombineOp>()))
+    return emitOpError() << "takes no " << (loads ? "load" : "store")
+                         << " region for " << getKindAttr();
+  for (Region &region : getOperation()->getRegions())
+    if (!region.empty() &&
+        (region.front().empty() || !isa<YieldOp>(region.front().back())))
+      return emitOpError("requires each region to end in pluck.yield");
+  if (failed(verifyAsPublicOp(*this)) ||
+      (loads && failed(verifyRegion(*this, getLoad(), "load", {},
+                                    getInputs()[0], getInputs()[0]))))
+    return failure();
+  if (!stores)
+    return success();
+  return verifyRegion(*this, getStore(), "store",
+                      getOutputs().drop_back(getFusedOutputs().size()),
+                      getOutputs()[0], getFusedOutputs());
+}
+
+LogicalResult ViewOp::verify() {
+  auto rank = static_cast<size_t>(getType().getRank());
+  if (getSizes().size() != rank ||
+      (!getStrides().empty() && getStrides().size() != rank + 1))
+    return emitOpError("requires a size for each dimension, and with an offset "
+                       "a stride for each");
+  if (getType().getElementType() != getSource().getType().getElementType())
+    return emitOpError(
+        "requires its result to have the element type of its source");
+  return success();
 }
 
 void DispatchOp::getEffects(

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Dialect/Pluck/IR/PublicOps.h"
+#include "Dialect/Pluck/Transforms/Buffers.h"
 #include "Dialect/Pluck/Transforms/FormDispatches.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/IR/DstBufferizableOpInterfaceImpl.h"
@@ -24,14 +25,15 @@ static MemRefType getDenseType(Type type) {
 /// The buffers of `values`, copied where they are not dense. Scalars pass.
 static FailureOr<SmallVector<Value>>
 getDenseBuffers(RewriterBase &rewriter, ValueRange values,
-                const BufferizationOptions &options,
-                BufferizationState &state) {
+                const BufferizationOptions &options, BufferizationState &state,
+                bool keepsViews = false) {
   SmallVector<Value> buffers;
   for (Value value : values) {
     FailureOr<Value> buffer = value;
     if (isa<TensorType>(value.getType())) {
       buffer = getBuffer(rewriter, value, options, state);
-      if (succeeded(buffer))
+      if (succeeded(buffer) &&
+          !(keepsViews && buffer->getDefiningOp<memref::ReinterpretCastOp>()))
         buffer = castOrReallocMemRefValue(
             rewriter, *buffer, getDenseType(value.getType()), options);
     }
@@ -56,15 +58,16 @@ struct DispatchModel
                           const BufferizationOptions &options,
                           BufferizationState &state) const {
     auto dispatch = cast<DispatchOp>(op);
-    auto inputs =
-        getDenseBuffers(rewriter, dispatch.getInputs(), options, state);
-    auto outputs =
-        getDenseBuffers(rewriter, dispatch.getOutputs(), options, state);
+    auto inputs = getDenseBuffers(rewriter, dispatch.getInputs(), options,
+                                  state, dispatch.takesViews());
+    auto outputs = getDenseBuffers(rewriter, dispatch.getOutputs(), options,
+                                   state, dispatch.takesViews());
     if (failed(inputs) || failed(outputs))
       return failure();
-    auto lowered = DispatchOp::create(rewriter, op->getLoc(), TypeRange(),
-                                      dispatch.getKind(), dispatch.getClauses(),
-                                      *inputs, *outputs);
+    auto lowered = DispatchOp::create(
+        rewriter, op->getLoc(), TypeRange(), dispatch.getKind(),
+        dispatch.getClauses(), *inputs, *outputs, dispatch.getUnwritten(),
+        dispatch.getSoftmaxes());
     lowered->setDiscardableAttrs(op->getDiscardableAttrDictionary());
     for (auto [from, to] : llvm::zip(op->getRegions(), lowered->getRegions()))
       rewriter.inlineRegionBefore(from, to, to.end());
@@ -75,6 +78,7 @@ struct DispatchModel
       FailureOr<Value> buffer = getBuffer(rewriter, tensor, options, state);
       if (failed(buffer) ||
           (!cast<MemRefType>(buffer->getType()).getLayout().isIdentity() &&
+           dense.getType() != buffer->getType() &&
            failed(
                options.createMemCpy(rewriter, op->getLoc(), dense, *buffer))))
         return failure();
@@ -82,6 +86,69 @@ struct DispatchModel
     }
     replaceOpWithBufferizedValues(rewriter, op, results);
     return success();
+  }
+};
+
+struct ViewModel : BufferizableOpInterface::ExternalModel<ViewModel, ViewOp> {
+  bool bufferizesToMemoryRead(Operation *, OpOperand &,
+                              const AnalysisState &) const {
+    return false;
+  }
+  bool bufferizesToMemoryWrite(Operation *, OpOperand &,
+                               const AnalysisState &) const {
+    return false;
+  }
+  AliasingValueList getAliasingValues(Operation *op, OpOperand &,
+                                      const AnalysisState &) const {
+    return {{op->getResult(0), BufferRelation::Unknown}};
+  }
+
+  static MemRefType getType(ViewOp view) {
+    if (view.getStrides().empty())
+      return getDenseType(view.getType());
+    SmallVector<int64_t> unknown(view.getType().getRank(),
+                                 ShapedType::kDynamic);
+    return MemRefType::Builder(getDenseType(view.getType()))
+        .setLayout(StridedLayoutAttr::get(view.getContext(),
+                                          ShapedType::kDynamic, unknown));
+  }
+  FailureOr<BufferLikeType> getBufferType(Operation *op, Value,
+                                          const BufferizationOptions &,
+                                          const BufferizationState &,
+                                          SmallVector<Value> &) const {
+    return cast<BufferLikeType>(getType(cast<ViewOp>(op)));
+  }
+
+  LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
+                          const BufferizationOptions &options,
+                          BufferizationState &state) const {
+    auto view = cast<ViewOp>(op);
+    FailureOr<Value> source =
+        getBuffer(rewriter, view.getSource(), options, state);
+    if (failed(source))
+      return failure();
+    SmallVector<OpFoldResult> sizes = getMixedValues(
+        view.getType().getShape(), getDynamicSizes(view), rewriter);
+    ValueRange strides = view.getStrides();
+    replaceOpWithBufferizedValues(
+        rewriter, op,
+        strides.empty() ? reshapeBuffer(rewriter, op->getLoc(), *source,
+                                        getType(view), sizes)
+                        : memref::ReinterpretCastOp::create(
+                              rewriter, op->getLoc(), getType(view), *source,
+                              strides.front(), sizes,
+                              SmallVector<OpFoldResult>(strides.drop_front()))
+                              .getResult());
+    return success();
+  }
+
+  static SmallVector<Value> getDynamicSizes(ViewOp view) {
+    SmallVector<Value> sizes;
+    for (auto [size, known] :
+         llvm::zip(view.getSizes(), view.getType().getShape()))
+      if (ShapedType::isDynamic(known))
+        sizes.push_back(size);
+    return sizes;
   }
 };
 
@@ -139,6 +206,7 @@ struct OperatorModel
 void pluck::registerBufferizationModels(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, PluckDialect *) {
     DispatchOp::attachInterface<DispatchModel>(*context);
+    ViewOp::attachInterface<ViewModel>(*context);
     forEachPublicOp([&]<typename OpTy>() {
       OpTy::template attachInterface<OperatorModel<OpTy>>(*context);
     });

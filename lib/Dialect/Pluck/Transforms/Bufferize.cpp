@@ -5,6 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/Pluck/IR/Elements.h"
+#include "Dialect/Pluck/Transforms/Buffers.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
 #include "mlir/Dialect/Bufferization/Transforms/Transforms.h"
@@ -70,8 +72,7 @@ static void convertArguments(func::FuncOp function) {
     auto tensor = bufferization::ToTensorOp::create(
         builder, type, argument, /*restrict=*/true,
         /*writable=*/
-            function.getArgAttr(argument.getArgNumber(), kInPlaceAttr) !=
-            nullptr);
+        function.getArgAttr(argument.getArgNumber(), kInPlaceAttr) != nullptr);
     argument.replaceAllUsesExcept(tensor, tensor);
   }
 }
@@ -112,7 +113,8 @@ writeInPlace(ImplicitLocOpBuilder &builder,
   for (auto &[result, buffer] : resultsAndBuffers)
     if (auto source =
             findShapeSource(result).getDefiningOp<bufferization::ToTensorOp>();
-        source && source.getWritable() && source.getBuffer() != buffer)
+        findShapeSource(result).getDefiningOp<ViewOp>() ||
+        (source && source.getWritable() && source.getBuffer() != buffer))
       result = bufferization::AllocTensorOp::create(
           builder, cast<RankedTensorType>(result.getType()), ValueRange(),
           result);
@@ -159,6 +161,11 @@ static void convertResults(func::FuncOp function) {
 
 static LogicalResult takeDimOfShapeSource(tensor::DimOp dim,
                                           PatternRewriter &rewriter) {
+  if (auto view = dim.getSource().getDefiningOp<ViewOp>();
+      view && dim.getConstantIndex()) {
+    rewriter.replaceOp(dim, view.getSizes()[*dim.getConstantIndex()]);
+    return success();
+  }
   Value source = findShapeSource(dim.getSource());
   if (source == dim.getSource())
     return failure();
@@ -189,6 +196,29 @@ static void unshareEmptyTensors(func::FuncOp function) {
   });
 }
 
+/// Makes each tensor that a loop carries keep one buffer. A new value is copied
+/// into it at the end of the body, through a buffer of its own if it is an old
+/// one.
+static void carryInPlace(scf::ForOp loop) {
+  ImplicitLocOpBuilder builder(loop.getLoc(), loop.getBody()->getTerminator());
+  SmallVector<std::pair<OpOperand *, Value>> copies;
+  for (auto [yielded, carried] :
+       llvm::zip(*loop.getYieldedValuesMutable(), loop.getRegionIterArgs())) {
+    auto type = dyn_cast<RankedTensorType>(carried.getType());
+    Value source = findShapeSource(yielded.get());
+    if (!type || source == carried)
+      continue;
+    if (!source.getDefiningOp<tensor::EmptyOp>())
+      yielded.set(bufferization::AllocTensorOp::create(
+          builder, type, ValueRange(), yielded.get()));
+    copies.emplace_back(&yielded, carried);
+  }
+  for (auto [yielded, carried] : copies)
+    yielded->set(bufferization::MaterializeInDestinationOp::create(
+                     builder, yielded->get(), carried)
+                     .getResult());
+}
+
 static LogicalResult bufferize(func::FuncOp function, ModuleOp module) {
   bool takesTensors =
       llvm::any_of(llvm::concat<const Type>(function.getArgumentTypes(),
@@ -212,18 +242,32 @@ static LogicalResult bufferize(func::FuncOp function, ModuleOp module) {
   bufferization::OneShotBufferizationOptions options;
   options.bufferAlignment = 0;
   IRRewriter rewriter(function.getContext());
+  // Loops get their copies only afterwards, so that no op is made to write into
+  // what one carries.
+  options.allowReturnAllocsFromLoops = true;
   bufferization::OneShotAnalysisState analysis(function, options);
   if (failed(bufferization::analyzeOp(function, analysis)) ||
       failed(
           bufferization::eliminateEmptyTensors(rewriter, function, analysis)))
     return failure();
+  options.allowReturnAllocsFromLoops = false;
+  function.walk(carryInPlace);
   function.walk([&](tensor::EmptyOp empty) {
     rewriter.setInsertionPoint(empty);
     rewriter.replaceOpWithNewOp<bufferization::AllocTensorOp>(
         empty, empty.getType(), empty.getDynamicSizes());
   });
   bufferization::BufferizationState state;
-  return bufferization::runOneShotBufferize(function, options, state);
+  if (failed(bufferization::runOneShotBufferize(function, options, state)))
+    return failure();
+  writeResultsDirectly(function);
+  function.walk([&](memref::CopyOp copy) {
+    if (llvm::all_of(copy->getOperandTypes(), [](Type type) {
+          return cast<MemRefType>(type).getLayout().isIdentity();
+        }))
+      copy->setAttr(kDenseAttr, rewriter.getUnitAttr());
+  });
+  return success();
 }
 
 namespace {

@@ -1,6 +1,7 @@
 add_pluck_library(PluckTransforms
   BufferizationModels.cpp
   Bufferize.cpp
+  Buffers.cpp
   CheckProgram.cpp
   FormDispatches.cpp
   InPlace.cpp

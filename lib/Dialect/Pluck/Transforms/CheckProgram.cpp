@@ -5,8 +5,12 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/Pluck/IR/Elements.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "pluck/Dialect/Pluck/IR/HostOps.h"
 #include "pluck/Dialect/Pluck/IR/Operator.h"
 #include "pluck/Dialect/Pluck/Transforms/Passes.h"
 
@@ -18,32 +22,56 @@ namespace mlir::pluck {
 using namespace mlir;
 using namespace mlir::pluck;
 
-static bool isHostScalar(Type type) {
-  return type.isIndex() || type.isF32() || type.isF64() ||
-         type.isSignlessInteger(1) ||
-         (type.isSignlessInteger() && isCopyable(type));
-}
-
 static bool isDeviceTensor(Type type) {
   return isPlainTensor(type) &&
          isStorable(cast<ShapedType>(type).getElementType());
 }
 
-static bool isHostArithmetic(Operation *op) {
-  using namespace arith;
-  return isa<AddFOp, AddIOp, AndIOp, CeilDivSIOp, CeilDivUIOp, CmpFOp, CmpIOp,
-             ConstantOp, DivFOp, DivSIOp, DivUIOp, ExtFOp, ExtSIOp, ExtUIOp,
-             FloorDivSIOp, FPToSIOp, FPToUIOp, IndexCastOp, IndexCastUIOp,
-             MaximumFOp, MaxNumFOp, MaxSIOp, MaxUIOp, MinimumFOp, MinNumFOp,
-             MinSIOp, MinUIOp, MulFOp, MulIOp, NegFOp, OrIOp, RemSIOp, RemUIOp,
-             SelectOp, ShLIOp, ShRSIOp, ShRUIOp, SIToFPOp, SubFOp, SubIOp,
-             TruncFOp, TruncIOp, UIToFPOp, XOrIOp>(op) &&
-         llvm::all_of(op->getOperandTypes(), isHostScalar) &&
-         llvm::all_of(op->getResultTypes(), isHostScalar);
+/// Checks an op inside the computation of an element.
+static LogicalResult checkDeviceOp(Operation *op) {
+  auto isNumber = [](Type type) {
+    return type.isIndex() ||
+           (type.isSignlessInteger() && type.getIntOrFloatBitWidth() <= 64) ||
+           isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(type);
+  };
+  if (isa<tensor::ExtractOp, FaultOp, linalg::IndexOp, linalg::YieldOp,
+          scf::YieldOp, arith::SelectOp, arith::BitcastOp, arith::ConstantOp,
+          UnrealizedConversionCastOp, scf::IfOp>(op) ||
+      op->hasAttr(kReductionAttr) || op->hasAttr(kSequentialAttr)) {
+    if (llvm::all_of(op->getResultTypes(),
+                     std::mem_fn(&Type::isIntOrIndexOrFloat)))
+      return success();
+  } else if (isa_and_present<arith::ArithDialect, math::MathDialect>(
+                 op->getDialect()) &&
+             llvm::all_of(op->getOperandTypes(), isNumber) &&
+             llvm::all_of(op->getResultTypes(), isNumber)) {
+    return success();
+  }
+  return op->emitOpError("cannot be compiled: an element's computation may "
+                         "hold arith and math on integers, f16, bf16, f32 "
+                         "and f64, tensor.extract, linalg.index and scf.if");
 }
 
 static LogicalResult checkOp(Operation *op) {
-  if (isa<OperatorInterface, func::ReturnOp>(op) || isHostArithmetic(op))
+  for (Type type : op->getResultTypes())
+    if (isa<ShapedType>(type) && !isDeviceTensor(type))
+      return op->emitOpError()
+             << "cannot be compiled: " << type
+             << " is not a dense tensor of rank 8 at most, of i1 or of "
+             << "numbers of 8 to 64 bits";
+  if (auto loop = dyn_cast<scf::ForOp>(op); loop && !loop.getUnsignedCmp())
+    return success(llvm::all_of(*loop.getBody(), [](Operation &inner) {
+      return succeeded(checkOp(&inner));
+    }));
+  if (op->hasAttr(kElementsAttr))
+    return failure(op->getRegion(0)
+                       .walk([](Operation *inner) {
+                         return WalkResult(checkDeviceOp(inner));
+                       })
+                       .wasInterrupted());
+  if (isa<OperatorInterface, func::ReturnOp, scf::YieldOp, RequireOp, ViewOp,
+          tensor::EmptyOp, tensor::CastOp>(op) ||
+      op->hasAttr(kProductAttr) || isHostArithmetic(op))
     return success();
   if (auto dim = dyn_cast<tensor::DimOp>(op)) {
     std::optional<int64_t> index = dim.getConstantIndex();
@@ -51,14 +79,23 @@ static LogicalResult checkOp(Operation *op) {
       return op->emitOpError("requires a constant dimension within the rank");
     return success();
   }
-  auto constant = dyn_cast<arith::ConstantOp>(op);
-  if ((isa<tensor::CastOp>(op) ||
-       (constant && isa<DenseElementsAttr>(constant.getValue()))) &&
-      isDeviceTensor(op->getResult(0).getType()))
+  if (auto constant = dyn_cast<arith::ConstantOp>(op);
+      constant && isa<DenseElementsAttr>(constant.getValue()))
     return success();
+  if (isa<tensor::ExtractOp>(op) || op->hasAttr(kGuardAttr))
+    return emitError(op->getLoc(),
+                     "'tensor.extract' op cannot be compiled here: the host "
+                     "never reads a tensor, so no size, "
+                     "bound or clause may depend on one's contents");
+  if (isa<func::CallOp>(op))
+    return op->emitOpError("cannot be compiled: its callee must have a body of "
+                           "one block, and must not be recursive");
   return op->emitOpError(
-      "cannot be compiled: a function may hold Pluck's ops, dense constants, "
-      "tensor.dim, tensor.cast, and arith on integer, f32 and f64 scalars");
+      "cannot be compiled: a function may hold Pluck's ops, linalg's "
+      "structured ops and softmax, tensor's "
+      "reshapes, slices, pads and concatenations, constants, arith, math, "
+      "calls and scf.for. Sizes and "
+      "bounds may use only arith on integer, f32 and f64 scalars");
 }
 
 static LogicalResult checkFunction(func::FuncOp function) {

@@ -7,8 +7,10 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
+#include "pluck/Dialect/Pluck/IR/DispatchOps.h"
 #include "pluck/Dialect/Pluck/IR/HostOps.h"
 #include "pluck/Dialect/Pluck/IR/Operator.h"
 #include "pluck/Dialect/Pluck/Transforms/Passes.h"
@@ -37,6 +39,7 @@ private:
   void checkOperator(OperatorInterface op);
   void checkCast(tensor::CastOp op);
   void checkInPlaceResults(func::ReturnOp op);
+  void checkLoop(scf::ForOp op);
   void checkDivision(Operation *op, bool isSigned);
   void checkRule(const SizeRule &rule);
   void define(Value tensor, SmallVector<Value> tensorSizes, const Twine &name);
@@ -147,6 +150,30 @@ void Checker::checkCast(tensor::CastOp op) {
   sizes[op] = source;
 }
 
+void Checker::checkLoop(scf::ForOp op) {
+  Value zero = arith::ConstantOp::create(
+      builder, builder.getZeroAttr(op.getStep().getType()));
+  require(compare(CmpIPredicate::sgt, op.getStep(), zero),
+          "requires a positive step");
+  for (auto [initial, carried, result] :
+       llvm::zip(op.getInitArgs(), op.getRegionIterArgs(), op.getResults())) {
+    SmallVector<Value> known = sizes.lookup(initial);
+    sizes[carried] = known;
+    sizes[result] = known;
+  }
+  for (Operation *inner :
+       SmallVector<Operation *>(llvm::make_pointer_range(*op.getBody())))
+    visit(inner);
+  builder.setInsertionPoint(op.getBody()->getTerminator());
+  for (auto [yielded, carried] :
+       llvm::zip(op.getYieldedValues(), op.getRegionIterArgs()))
+    for (auto [found, expected] :
+         llvm::zip(sizes.lookup(yielded), sizes.lookup(carried)))
+      require(compare(CmpIPredicate::eq, found, expected),
+              "requires a carried tensor to keep its size, {1}, but found {0}",
+              {found, expected});
+}
+
 void Checker::checkInPlaceResults(func::ReturnOp op) {
   for (auto [number, result] : llvm::enumerate(op.getOperands())) {
     BlockArgument argument = findInPlaceArgument(function, number);
@@ -190,6 +217,20 @@ void Checker::visit(Operation *op) {
   auto castOp = dyn_cast<tensor::CastOp>(op);
   if (auto publicOp = dyn_cast<OperatorInterface>(op))
     return checkOperator(publicOp);
+  if (auto check = dyn_cast<RequireOp>(op)) {
+    subject.clear();
+    require(check.getCondition(), check.getMessage(), check.getValues());
+    return check.erase();
+  }
+  if (auto loop = dyn_cast<scf::ForOp>(op))
+    return checkLoop(loop);
+  if (auto filler = dyn_cast<DestinationStyleOpInterface>(op);
+      filler && filler.hasPureTensorSemantics()) {
+    for (OpResult result : op->getResults())
+      sizes.try_emplace(result,
+                        sizes.lookup(filler.getTiedOpOperand(result)->get()));
+    return;
+  }
   if (auto terminator = dyn_cast<func::ReturnOp>(op))
     return checkInPlaceResults(terminator);
   if (castOp && castOp.getType().hasRank() &&
@@ -213,14 +254,27 @@ void Checker::visit(Operation *op) {
       succeeded(builder.tryFold(op, folded)) && !folded.empty())
     op->replaceAllUsesWith(folded);
 
-  builder.setInsertionPointAfter(op);
-  for (Value result : op->getResults())
-    if (isa<RankedTensorType>(result.getType()))
-      define(result,
-             getValueOrCreateConstantIndexOp(
-                 builder, op->getLoc(),
-                 tensor::getMixedSizes(builder, op->getLoc(), result)),
-             "its result");
+  auto view = dyn_cast<ViewOp>(op);
+  auto empty = dyn_cast<tensor::EmptyOp>(op);
+  if (!view && !empty)
+    builder.setInsertionPointAfter(op);
+  for (Value result : op->getResults()) {
+    if (!isa<RankedTensorType>(result.getType()))
+      continue;
+    SmallVector<Value> found =
+        view
+            ? SmallVector<Value>(view.getSizes())
+            : getValueOrCreateConstantIndexOp(
+                  builder, op->getLoc(),
+                  empty ? empty.getMixedSizes()
+                        : tensor::getMixedSizes(builder, op->getLoc(), result));
+    if (view || empty)
+      subject = "this op ";
+    for (Value size : found)
+      require(compare(CmpIPredicate::sge, size, number(0)),
+              "requires sizes of at least 0, but found {0}", size);
+    define(result, found, "its result");
+  }
 }
 
 LogicalResult Checker::run() {

@@ -6,7 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "mlir/IR/Builders.h"
-#include "pluck/Dialect/Pluck/IR/Operator.h"
+#include "pluck/Dialect/Pluck/IR/DispatchOps.h"
 #include "pluck/Dialect/Pluck/Transforms/Passes.h"
 
 namespace mlir::pluck {
@@ -23,18 +23,26 @@ struct NumberFaultSites
   void runOnOperation() final {
     Builder builder(&getContext());
     SmallVector<Attribute> sites;
-    getOperation().walk([&](OperatorInterface op) {
+    auto number = [&](Operation *op, StringRef name,
+                      ArrayRef<FaultKind> kinds) {
       op->removeAttr(kFaultSiteAttr);
-      if (op.getFaultKinds().empty())
-        return;
-      auto first = static_cast<int64_t>(sites.size()) + 1;
-      op->setAttr(kFaultSiteAttr, builder.getI64IntegerAttr(first));
-      for (const FaultKind &kind : op.getFaultKinds())
+      if (!kinds.empty())
+        op->setAttr(
+            kFaultSiteAttr,
+            builder.getI64IntegerAttr(static_cast<int64_t>(sites.size()) + 1));
+      for (const FaultKind &kind : kinds)
         sites.push_back(builder.getDictionaryAttr(
-            {{"op", op->getName().getIdentifier()},
-             {"location", LocationAttr(op.getLoc())},
+            {{"op", builder.getStringAttr(name)},
+             {"location", LocationAttr(op->getLoc())},
              {"operand", builder.getStringAttr(kind.operand)},
              {"rule", builder.getStringAttr(kind.rule)}}));
+    };
+    getOperation().walk([&](Operation *op) {
+      if (auto publicOp = dyn_cast<OperatorInterface>(op))
+        number(op, op->getName().getStringRef(), publicOp.getFaultKinds());
+      if (isa<FaultOp>(op))
+        number(op, "tensor.extract",
+               FaultKind{"indices", "an index must lie within its dimension"});
     });
     getOperation()->setAttr(kFaultSitesAttr, builder.getArrayAttr(sites));
   }

@@ -5,12 +5,14 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "Dialect/Pluck/Transforms/Buffers.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
 #include "pluck/Dialect/Pluck/IR/HostOps.h"
 #include "pluck/Dialect/Pluck/Transforms/Passes.h"
+
+#include "llvm/Support/SaveAndRestore.h"
 
 #include <map>
 
@@ -21,40 +23,6 @@ namespace mlir::pluck {
 
 using namespace mlir;
 using namespace mlir::pluck;
-
-static constexpr int64_t kAlignment = 256;
-
-/// Replaces the allocations by views of `workspace`, and gives its size.
-static FailureOr<Value> placeScratch(func::FuncOp function, Value workspace) {
-  ImplicitLocOpBuilder builder(function.getLoc(), function.getBody());
-  auto number = [&](int64_t value) -> Value {
-    return arith::ConstantIndexOp::create(builder, value);
-  };
-  Value used = number(0);
-  WalkResult walk = function.walk([&](memref::AllocOp alloc) -> WalkResult {
-    if (alloc->getParentOp() != function)
-      return alloc.emitOpError("cannot be planned inside control flow");
-    builder.setInsertionPoint(alloc);
-    MemRefType type = alloc.getType();
-    Value bytes = number(llvm::divideCeil(type.getElementTypeBitWidth(), 8U));
-    for (OpFoldResult size : alloc.getMixedSizes())
-      bytes = builder.createOrFold<arith::MulIOp>(
-          bytes,
-          getValueOrCreateConstantIndexOp(builder, alloc.getLoc(), size));
-    alloc.replaceAllUsesWith(memref::ViewOp::create(builder, type, workspace,
-                                                    used,
-                                                    alloc.getDynamicSizes())
-                                 .getResult());
-    Value end = builder.createOrFold<arith::AddIOp>(used, bytes);
-    end = builder.createOrFold<arith::AddIOp>(end, number(kAlignment - 1));
-    used = builder.createOrFold<arith::AndIOp>(end, number(-kAlignment));
-    alloc.erase();
-    return WalkResult::advance();
-  });
-  if (walk.wasInterrupted())
-    return failure();
-  return used;
-}
 
 namespace {
 /// Copies into the plan the scalar ops that a value of the function needs.
@@ -89,7 +57,44 @@ public:
     return success();
   }
 
+  /// Moves the checks of `block` into the plan, in order and inside their
+  /// loops. So each division follows the check on it.
+  LogicalResult moveChecks(Block &block) {
+    for (Operation &op : llvm::make_early_inc_range(block)) {
+      if (isa<RequireOp>(op)) {
+        if (failed(copy(&op)))
+          return failure();
+        op.erase();
+      } else if (auto loop = dyn_cast<scf::ForOp>(op)) {
+        if (loop.walk([](RequireOp) { return WalkResult::interrupt(); })
+                .wasInterrupted() &&
+            failed(moveChecks(loop)))
+          return failure();
+      }
+    }
+    return success();
+  }
+
 private:
+  LogicalResult moveChecks(scf::ForOp loop) {
+    Value bounds[] = {loop.getLowerBound(), loop.getUpperBound(),
+                      loop.getStep()};
+    for (Value &bound : bounds) {
+      if (failed(copyDefinition(bound)))
+        return failure();
+      bound = mapping.lookup(bound);
+    }
+    // What is copied inside the loop is not there after it.
+    llvm::SaveAndRestore savedMapping(mapping);
+    llvm::SaveAndRestore savedStarted(started);
+    auto shell = scf::ForOp::create(builder, loop.getLoc(), bounds[0],
+                                    bounds[1], bounds[2]);
+    OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPointToStart(shell.getBody());
+    mapping.map(loop.getInductionVar(), shell.getInductionVar());
+    return moveChecks(*loop.getBody());
+  }
+
   LogicalResult copyDefinition(Value value) {
     if (mapping.contains(value))
       return success();
@@ -147,14 +152,9 @@ static LogicalResult planFunction(func::FuncOp function, SymbolTable &symbols) {
   plan->setAttr(kPlanOfAttr, function.getSymNameAttr());
   symbols.insert(plan, function->getIterator());
 
-  // Checks keep their order, so that each division follows the check on it.
   Slicer slicer(function, plan);
-  for (auto check : llvm::make_early_inc_range(function.getOps<RequireOp>())) {
-    if (failed(slicer.copy(check)))
-      return failure();
-    check.erase();
-  }
-  if (failed(slicer.copy(terminator)))
+  if (failed(slicer.moveChecks(function.front())) ||
+      failed(slicer.copy(terminator)))
     return failure();
   terminator->setOperands({});
   function.setType(builder.getFunctionType(function.getArgumentTypes(), {}));

@@ -23,11 +23,17 @@ def Pluck_DispatchOp : Pluck_Op<"dispatch", [
     results. An op that updates a table finds it in its first output, and
     takes only sizes from its first input.
 
-    The `load` region rewrites each element of the first input as it is read,
-    and the `store` region each element of the first output as it is written.
-    Each takes the element and its indices, and yields an element of the same
-    type. They may use scalars from outside, and read elements of outside
-    tensors. Only `pluck.top_k` takes regions.
+    The regions hold fused neighbours. They may use scalars from outside, and read
+    elements of outside tensors.
+
+    - `load` is for `pluck.top_k`. It takes the indices of a score and yields it.
+      The first input then gives only its sizes.
+    - `store` is for `pluck.top_k` and `pluck.moe_combine`. It takes an element of
+      each of the op's results and then their indices, and yields an element for
+      each further output. Bit i of `softmaxes` asks for a softmax along the last
+      dimension of output i, once it is written.
+
+    Bit i of `unwritten` says that output i gives only its sizes.
   }];
   let arguments = (ins
     StrAttr:$kind,
@@ -35,7 +41,9 @@ def Pluck_DispatchOp : Pluck_Op<"dispatch", [
     Arg<Variadic<AnyTypeOf<[AnyRankedTensor, AnyMemRef, Index, F32]>>,
         "the public op's operands">:$inputs,
     Arg<Variadic<AnyTypeOf<[AnyRankedTensor, AnyMemRef]>>,
-        "a destination for each of its results">:$outputs);
+        "a destination for each of its results, and then those of `store`">:$outputs,
+    DefaultValuedAttr<I64Attr, "0">:$unwritten,
+    DefaultValuedAttr<I64Attr, "0">:$softmaxes);
   let results = (outs
     Res<Variadic<AnyRankedTensor>, "the filled tensors">:$results);
   let regions = (region MaxSizedRegion<1>:$load, MaxSizedRegion<1>:$store);
@@ -47,6 +55,15 @@ def Pluck_DispatchOp : Pluck_Op<"dispatch", [
   let hasVerifier = 1;
   let extraClassDeclaration = [{
     MutableOperandRange getDpsInitsMutable() { return getOutputsMutable(); }
+
+    /// The outputs that `store` fills.
+    OperandRange getFusedOutputs() {
+      return getOutputs().take_back(getStore().empty() ? 0 : getStore().front().back().getNumOperands());
+    }
+    bool writes(unsigned output) { return (getUnwritten() >> output & 1) == 0; }
+    bool takesSoftmax(unsigned output) { return (getSoftmaxes() >> output & 1) != 0; }
+    /// Whether its memrefs may be the strided ones of `pluck.view`.
+    bool takesViews() { return getKind() == "pluck.sparse_attention"; }
 
     bool updatesTable() {
       return OperationName(getKind(), getContext()).hasTrait<UpdatesTable>();
@@ -73,8 +90,41 @@ def Pluck_DispatchOp : Pluck_Op<"dispatch", [
 def Pluck_YieldOp : Pluck_Op<"yield", [
     Pure, ReturnLike, Terminator, HasParent<"DispatchOp">]> {
   let summary = "Ends a region of a dispatch (internal)";
-  let arguments = (ins Arg<AnyType, "the rewritten element">:$element);
-  let assemblyFormat = "$element attr-dict `:` type($element)";
+  let arguments = (ins Arg<Variadic<AnyType>, "the elements">:$elements);
+  let assemblyFormat = "$elements attr-dict `:` type($elements)";
+}
+
+def Pluck_ViewOp : Pluck_Op<"view", [Pure, AttrSizedOperandSegments]> {
+  let summary = "Reads a tensor's buffer in another shape (internal)";
+  let description = [{
+    Without `strides` the result is dense, which makes this a reshape. `strides`
+    has an offset and then a stride for each dimension, in elements from the start
+    of the buffer.
+  }];
+  let arguments = (ins
+    Arg<AnyRankedTensor, "the tensor whose buffer is read">:$source,
+    Arg<Variadic<Index>, "every size of the result">:$sizes,
+    Arg<Variadic<Index>, "none, or the offset and the strides">:$strides);
+  let results = (outs Res<AnyRankedTensor, "the same memory">:$result);
+  let assemblyFormat = [{
+    $source `sizes` `[` $sizes `]` (`strides` `[` $strides^ `]`)? attr-dict
+    `:` type($source) `to` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Pluck_FaultOp : Pluck_Op<"fault", [NoMemoryEffect, AllTypesMatch<["substitute", "result"]>]> {
+  let summary = "Reports a fault from inside an element's computation (internal)";
+  let description = [{
+    Gives `substitute`, and reports the fault of its `pluck.fault_site` if it has
+    one. It is never speculated, and is dropped if its result is unused.
+  }];
+  let arguments = (ins
+    Arg<AnyType, "the result that the fault is stated to have">:$substitute,
+    Arg<I64, "the position in the report">:$position,
+    Arg<I64, "the value in the report">:$value);
+  let results = (outs Res<AnyType, "the substitute">:$result);
+  let assemblyFormat = "$substitute `at` $position `holds` $value attr-dict `:` type($result)";
 }
 
 #endif // PLUCK_DIALECT_PLUCK_IR_DISPATCHOPS_TD

@@ -14,8 +14,8 @@ def CheckProgramPass : Pass<"pluck-check-program", "::mlir::ModuleOp"> {
   let summary = "Refuses what pluck-compile cannot compile";
   let description = [{
     A public function takes tensors and scalars and returns tensors. Its body is
-    one block of Pluck's ops, constants, `tensor.dim`, `tensor.cast` and scalar
-    arith. Anything else gets an error at its location.
+    one block of Pluck's ops, what `--pluck-lower-to-elements` makes, constants,
+    scalar arith and `scf.for`. Anything else gets an error at its location.
   }];
 }
 
@@ -63,6 +63,7 @@ def PlanWorkspacePass : Pass<"pluck-plan-workspace", "::mlir::ModuleOp"> {
   let summary = "Places scratch in the workspace, and splits off each plan";
   let description = [{
     Each `memref.alloc` becomes a 256-byte aligned view of a new last argument.
+    Those whose lifetimes do not meet share their memory.
     The checks and the size arithmetic are sliced into a second function, marked
     `pluck.plan_of`, which takes the inputs, reads only their sizes, and returns
     the results' dynamic sizes and then the workspace's.

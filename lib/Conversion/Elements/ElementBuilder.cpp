@@ -1,0 +1,138 @@
+//===- ElementBuilder.cpp - Builds element ops ----------------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Conversion/Elements/ElementBuilder.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/IRMapping.h"
+#include "pluck/Dialect/Pluck/IR/HostOps.h"
+
+namespace mlir::pluck {
+
+Value ElementBuilder::elements(Type type, ArrayRef<Int> sizes,
+                               function_ref<Value(ArrayRef<Int>)> elementAt) {
+  Value result = generate(empty(type, sizes), [&](ArrayRef<Int> at, Value) {
+                   return elementAt(at);
+                 }).get();
+  result.getDefiningOp()->setAttr(kElementsAttr, getUnitAttr());
+  return result;
+}
+
+Value ElementBuilder::readAligned(Value tensor, ArrayRef<Int> indices) {
+  Value element = read(tensor, indices);
+  element.getDefiningOp()->setAttr(kAlignedAttr, getUnitAttr());
+  return element;
+}
+
+Value ElementBuilder::zero(Type element) {
+  return fromBits(bits(APInt(element.getIntOrFloatBitWidth(), 0)), element);
+}
+
+Value ElementBuilder::fault(Value substitute, const Int &position,
+                            const Int &value) {
+  return FaultOp::create(*this, substitute.getType(), substitute,
+                         position.get(), value.get());
+}
+
+Value ElementBuilder::choose(const Pred &condition, function_ref<Value()> then,
+                             function_ref<Value()> otherwise, Type element) {
+  auto branch = scf::IfOp::create(*this, element, condition.get(),
+                                  /*withElseRegion=*/true);
+  InsertionGuard guard(*this);
+  for (auto [region, build] :
+       llvm::zip(branch->getRegions(), std::array{then, otherwise})) {
+    setInsertionPointToStart(&region.front());
+    scf::YieldOp::create(*this, build());
+  }
+  return branch.getResult(0);
+}
+
+Value ElementBuilder::readGuarded(Value tensor, ArrayRef<Int> indices,
+                                  ArrayRef<Int> sizes) {
+  Pred inside = boolean(true);
+  Int position = i64(0), value = position;
+  for (auto [i, index, size] : llvm::enumerate(indices, sizes)) {
+    position = select(inside, i64(static_cast<int64_t>(i)), position);
+    value = select(inside, index, value);
+    inside &= UInt(index) < UInt(size);
+  }
+  Type element = getElementTypeOrSelf(tensor);
+  Value result = choose(
+      inside, [&] { return read(tensor, indices); },
+      [&] { return fault(zero(element), position, value); }, element);
+  result.getDefiningOp()->setAttr(kGuardAttr, getUnitAttr());
+  return result;
+}
+
+Value ElementBuilder::reduce(OperationName combiner, Value initial,
+                             const Int &count, bool isContiguous,
+                             function_ref<Value(const Int &)> termAt) {
+  Value begin = i64(0).get();
+  auto loop =
+      scf::ForOp::create(*this, begin, count.get(), i64(1).get(), initial);
+  loop->setAttr(kReductionAttr, getBoolAttr(isContiguous));
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(loop.getBody());
+  Value term = termAt(Int(*this, loop.getInductionVar()));
+  scf::YieldOp::create(*this,
+                       OpBuilder::create(getLoc(), combiner.getIdentifier(),
+                                         {loop.getRegionIterArg(0), term},
+                                         initial.getType())
+                           ->getResults());
+  return loop.getResult(0);
+}
+
+SmallVector<Int> ElementBuilder::unflatten(const Int &flat,
+                                           ArrayRef<Int> sizes) {
+  SmallVector<Int> indices(sizes.size());
+  UInt rest(flat);
+  for (size_t i = sizes.size(); i-- > 0;) {
+    UInt size(max(sizes[i], 1));
+    indices[i] = Int(i == 0 ? rest : rest % size);
+    rest = rest / size;
+  }
+  return indices;
+}
+
+Int ElementBuilder::multiply(ArrayRef<Int> sizes) {
+  return std::accumulate(sizes.begin(), sizes.end(), i64(1),
+                         std::multiplies<Int>());
+}
+
+SmallVector<Value> ElementBuilder::inlineBlock(Block &block,
+                                               ValueRange arguments,
+                                               ArrayRef<Int> loopIndices) {
+  SmallVector<Value> indices = toIndices(loopIndices);
+  IRMapping mapping;
+  mapping.map(block.getArguments(), arguments);
+  block.walk([&](linalg::IndexOp index) {
+    mapping.map(index.getResult(), indices[index.getDim()]);
+  });
+  for (Operation &op : block.without_terminator()) {
+    if (isa<linalg::IndexOp>(op))
+      continue;
+    clone(op, mapping)->walk([&](linalg::IndexOp index) {
+      index.replaceAllUsesWith(indices[index.getDim()]);
+      index.erase();
+    });
+  }
+  return llvm::map_to_vector(
+      block.getTerminator()->getOperands(),
+      [&](Value value) { return mapping.lookupOrDefault(value); });
+}
+
+void ElementBuilder::require(const Pred &holds, const Twine &rule,
+                             const Int &found, const Int &expected) {
+  if (holds.known() != 1)
+    RequireOp::create(
+        *this, holds.get(),
+        ("'" + replaced->getName().getStringRef() + "' op requires " + rule)
+            .str(),
+        toIndices({found, expected}));
+}
+
+} // namespace mlir::pluck

@@ -1,0 +1,68 @@
+//===- ElementBuilder.h - Builds element ops ------------------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef PLUCK_LIB_CONVERSION_ELEMENTS_ELEMENTBUILDER_H
+#define PLUCK_LIB_CONVERSION_ELEMENTS_ELEMENTBUILDER_H
+
+#include "Conversion/PluckToLinalg/TensorBuilder.h"
+#include "Dialect/Pluck/IR/Elements.h"
+
+namespace mlir::pluck {
+
+/// Builds what replaces one op of linalg, tensor, arith or math. Sizes and
+/// indices are i64.
+class ElementBuilder : public TensorBuilder {
+public:
+  explicit ElementBuilder(Operation *op)
+      : TensorBuilder(op, /*reportFaults=*/false) {}
+
+  /// An element op.
+  Value elements(Type type, ArrayRef<Int> sizes,
+                 function_ref<Value(ArrayRef<Int>)> elementAt);
+  /// Reads a tensor of the element op's own sizes, at its own indices.
+  Value readAligned(Value tensor, ArrayRef<Int> indices);
+  /// Out of range, this is zero and a fault.
+  Value readGuarded(Value tensor, ArrayRef<Int> indices, ArrayRef<Int> sizes);
+  /// `substitute`, as the result of a fault.
+  Value fault(Value substitute, const Int &position, const Int &value);
+  Value zero(Type element);
+  Value choose(const Pred &condition, function_ref<Value()> then,
+               function_ref<Value()> otherwise, Type element);
+
+  /// Combines `termAt` each of `[0, count)` with `initial`. The combiner is an
+  /// arith op that has a neutral element.
+  Value reduce(OperationName combiner, Value initial, const Int &count,
+               bool isContiguous, function_ref<Value(const Int &)> termAt);
+  /// The indices of element number `flat` in a tensor of `sizes`.
+  SmallVector<Int> unflatten(const Int &flat, ArrayRef<Int> sizes);
+  Int multiply(ArrayRef<Int> sizes);
+  /// Clones a block's ops, and gives the operands of its terminator.
+  SmallVector<Value> inlineBlock(Block &block, ValueRange arguments,
+                                 ArrayRef<Int> loopIndices = {});
+
+  /// The host refuses a call unless `holds`. `{0}` and `{1}` stand for the two
+  /// numbers.
+  void require(const Pred &holds, const Twine &rule, const Int &found,
+               const Int &expected);
+  void requireEqual(const Twine &what, const Int &found, const Int &expected) {
+    require(found == expected, what + " to be {1}, but found {0}", found,
+            expected);
+  }
+};
+
+/// Rewrites the arith and math in `element` so that no value traps, and every
+/// target rounds at the same places, with or without fusion.
+void settleArithmetic(linalg::GenericOp element);
+
+/// Each gives the op's results, or none if it does not know the op.
+SmallVector<Value> lowerLinalgOp(ElementBuilder &b, Operation *op,
+                                 bool keepProducts);
+SmallVector<Value> lowerTensorOp(ElementBuilder &b, Operation *op);
+
+} // namespace mlir::pluck
+
+#endif // PLUCK_LIB_CONVERSION_ELEMENTS_ELEMENTBUILDER_H

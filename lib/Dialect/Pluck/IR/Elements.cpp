@@ -1,0 +1,77 @@
+//===- Elements.cpp - The form of a program's other ops -------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Dialect/Pluck/IR/Elements.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+using namespace mlir::pluck;
+
+bool pluck::hasReduction(linalg::GenericOp op) {
+  return op.walk([](scf::ForOp) { return WalkResult::interrupt(); })
+      .wasInterrupted();
+}
+
+Value pluck::inlineElement(OpBuilder &builder, linalg::GenericOp op,
+                           ValueRange indices, bool keepsShape) {
+  IRMapping mapping;
+  for (Operation &original : op.getBody()->without_terminator()) {
+    if (auto index = dyn_cast<linalg::IndexOp>(original)) {
+      mapping.map(index.getResult(), indices[index.getDim()]);
+      continue;
+    }
+    builder.clone(original, mapping)->walk([&](Operation *inner) {
+      if (!keepsShape)
+        inner->removeAttr(kAlignedAttr);
+      if (auto index = dyn_cast<linalg::IndexOp>(inner)) {
+        index.replaceAllUsesWith(indices[index.getDim()]);
+        index.erase();
+      }
+    });
+  }
+  return mapping.lookupOrDefault(op.getBody()->getTerminator()->getOperand(0));
+}
+
+void pluck::widenHalves(Operation *op) {
+  auto isHalf = [](Type type) { return type.isF16() || type.isBF16(); };
+  if (isa<arith::ConstantOp, arith::SelectOp, arith::BitcastOp, arith::ExtFOp,
+          arith::TruncFOp>(op))
+    return;
+  ImplicitLocOpBuilder b(op->getLoc(), op);
+  for (OpOperand &operand : op->getOpOperands())
+    if (isHalf(operand.get().getType()))
+      operand.set(arith::ExtFOp::create(b, b.getF32Type(), operand.get()));
+  b.setInsertionPointAfter(op);
+  for (Value result : op->getResults()) {
+    if (Type type = result.getType(); isHalf(type)) {
+      result.setType(b.getF32Type());
+      auto rounded = arith::TruncFOp::create(b, type, result);
+      result.replaceAllUsesExcept(rounded, rounded);
+    }
+  }
+}
+
+bool pluck::isHostScalar(Type type) {
+  return type.isIndex() || type.isF32() || type.isF64() ||
+         type.isSignlessInteger(1) ||
+         (type.isSignlessInteger() && isCopyable(type));
+}
+
+bool pluck::isHostArithmetic(Operation *op) {
+  using namespace arith;
+  return isa<AddFOp, AddIOp, AndIOp, CeilDivSIOp, CeilDivUIOp, CmpFOp, CmpIOp,
+             ConstantOp, DivFOp, DivSIOp, DivUIOp, ExtFOp, ExtSIOp, ExtUIOp,
+             FloorDivSIOp, FPToSIOp, FPToUIOp, IndexCastOp, IndexCastUIOp,
+             MaximumFOp, MaxNumFOp, MaxSIOp, MaxUIOp, MinimumFOp, MinNumFOp,
+             MinSIOp, MinUIOp, MulFOp, MulIOp, NegFOp, OrIOp, RemSIOp, RemUIOp,
+             SelectOp, ShLIOp, ShRSIOp, ShRUIOp, SIToFPOp, SubFOp, SubIOp,
+             TruncFOp, TruncIOp, UIToFPOp, XOrIOp>(op) &&
+         llvm::all_of(op->getOperandTypes(), isHostScalar) &&
+         llvm::all_of(op->getResultTypes(), isHostScalar);
+}

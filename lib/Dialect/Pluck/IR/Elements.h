@@ -1,0 +1,82 @@
+//===- Elements.h - The form of a program's other ops ---------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// An *element op* is a `linalg.generic` without inputs. Its body computes one
+// element from `linalg.index`, and reads other tensors by `tensor.extract`.
+// Fusing one is then inlining its body at an extract.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef PLUCK_LIB_DIALECT_PLUCK_IR_ELEMENTS_H
+#define PLUCK_LIB_DIALECT_PLUCK_IR_ELEMENTS_H
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "pluck/Dialect/Pluck/IR/DispatchOps.h"
+
+namespace mlir::pluck {
+
+/// On an element op.
+inline constexpr StringLiteral kElementsAttr = "pluck.elements";
+/// On an element op that ends a softmax along the last dimension of the first
+/// tensor that it reads.
+inline constexpr StringLiteral kSoftmaxAttr = "pluck.softmax";
+/// On an element op that only transposes or reshapes one tensor, and so reads
+/// each of its elements once.
+inline constexpr StringLiteral kPermutesAttr = "pluck.permutes";
+/// On an extract: it reads at the element's own indices, in a tensor of the
+/// same sizes.
+inline constexpr StringLiteral kAlignedAttr = "pluck.same_shape";
+/// On a loop from 0 whose one carried value is combined with a term, in any
+/// order. It is true if neighbouring terms are neighbours in memory.
+inline constexpr StringLiteral kReductionAttr = "pluck.reduction";
+/// On a loop of any other reduction.
+inline constexpr StringLiteral kSequentialAttr = "pluck.sequential";
+/// On the `scf.if` that keeps a program's own extract in bounds.
+inline constexpr StringLiteral kGuardAttr = "pluck.guard";
+/// On a linalg op that is a matrix product of floats.
+inline constexpr StringLiteral kProductAttr = "pluck.product";
+
+/// On a copy between dense buffers. Folding their casts may hide that from
+/// their types.
+inline constexpr StringLiteral kDenseAttr = "pluck.dense";
+
+/// The element op that makes `tensor`, or null.
+inline linalg::GenericOp getElementOp(Value tensor) {
+  auto op = tensor.getDefiningOp<linalg::GenericOp>();
+  return op && op->hasAttr(kElementsAttr) ? op : nullptr;
+}
+
+/// The extract that is all that `op` yields, or null. `op` may be null.
+inline tensor::ExtractOp getMovedElement(linalg::GenericOp op) {
+  return op ? op.getBody()
+                  ->getTerminator()
+                  ->getOperand(0)
+                  .getDefiningOp<tensor::ExtractOp>()
+            : nullptr;
+}
+
+bool hasReduction(linalg::GenericOp op);
+
+/// Clones an element op's body for the element at `indices`, and gives that
+/// element. `keepsShape` says that those are the own indices of an op of the
+/// same sizes.
+Value inlineElement(OpBuilder &builder, linalg::GenericOp op,
+                    ValueRange indices, bool keepsShape);
+
+/// Makes an op on f16 or bf16 compute in f32 and round its result, so that all
+/// targets agree. Canonicalization undoes this for conversions from integers,
+/// so each target repeats it.
+void widenHalves(Operation *op);
+
+/// Whether the generated C can hold a value of `type`, and compute `op`.
+bool isHostScalar(Type type);
+bool isHostArithmetic(Operation *op);
+
+} // namespace mlir::pluck
+
+#endif // PLUCK_LIB_DIALECT_PLUCK_IR_ELEMENTS_H

@@ -1,0 +1,28 @@
+//===- Buffers.h - Where a function's buffers lie -------------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef PLUCK_LIB_DIALECT_PLUCK_TRANSFORMS_BUFFERS_H
+#define PLUCK_LIB_DIALECT_PLUCK_TRANSFORMS_BUFFERS_H
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace mlir::pluck {
+
+/// `buffer` as a dense memref of another shape.
+Value reshapeBuffer(OpBuilder &builder, Location loc, Value buffer,
+                    MemRefType type, ArrayRef<OpFoldResult> sizes);
+
+/// Where an allocation is only copied into a result, in whatever shape, uses
+/// the result's buffer in its place.
+void writeResultsDirectly(func::FuncOp function);
+
+/// Replaces the allocations by views of `workspace`, and gives its size.
+FailureOr<Value> placeScratch(func::FuncOp function, Value workspace);
+
+} // namespace mlir::pluck
+
+#endif // PLUCK_LIB_DIALECT_PLUCK_TRANSFORMS_BUFFERS_H

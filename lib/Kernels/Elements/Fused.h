@@ -1,0 +1,57 @@
+//===- Fused.h - Runs fused code inside a kernel --------------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef PLUCK_LIB_KERNELS_ELEMENTS_FUSED_H
+#define PLUCK_LIB_KERNELS_ELEMENTS_FUSED_H
+
+#include "Kernels/Builder/Kernel.h"
+#include "pluck/Dialect/Pluck/IR/DispatchOps.h"
+
+namespace mlir::pluck::kernels {
+
+/// A number as the bits that memory holds, and back.
+UInt toStored(Kernel &k, Value number);
+Value fromStored(const UInt &bits, Type type);
+
+/// Clones the body of an element op, or a region of a dispatch, into a kernel.
+/// Gives what it yields. `loaded` has the values of loads that are already
+/// made.
+SmallVector<Value> inlineIntoKernel(Kernel &k, Block &body,
+                                    ValueRange arguments, ArrayRef<Int> indices,
+                                    const DenseMap<Operation *, Value> &loaded =
+                                        DenseMap<Operation *, Value>());
+
+/// A region of a dispatch, on neighbours along the last dimension of `shape`.
+/// Their number is a power of two, and divides the place of the first in that
+/// memref. A tensor that the region reads at their own indices is then loaded
+/// in one access, if its pointer and sizes allow.
+class FusedRun {
+public:
+  FusedRun(Kernel &k, Region &region, Value shape, ArrayRef<Int> first,
+           int count);
+
+  /// For a load region: the bits of each element.
+  SmallVector<UInt> compute() const;
+  /// For a store region, which gets these bits of each of the op's results.
+  void store(DispatchOp dispatch, ArrayRef<ArrayRef<UInt>> results) const;
+
+private:
+  SmallVector<Value> run(int i, ValueRange elements) const;
+  Pred allowsUnits(Value memref) const;
+  SmallVector<UInt> loadStream(Value memref) const;
+
+  Kernel &k;
+  Block &body;
+  Value shape;
+  SmallVector<Int> first;
+  int count;
+  SmallVector<std::pair<Operation *, SmallVector<UInt>>> streams;
+};
+
+} // namespace mlir::pluck::kernels
+
+#endif // PLUCK_LIB_KERNELS_ELEMENTS_FUSED_H

@@ -1,0 +1,79 @@
+"""clang-tidy, on the files that changed since they last passed.
+
+Most of a run goes into walking MLIR's headers, so the files of one folder are joined and checked
+together. If that fails, by a finding or a clash of local names, each half is checked by itself.
+Only a file that fails alone is reported.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import shlex
+import subprocess
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from .environment import BUILD, ROOT
+
+CONFIG = ROOT / ".clang-tidy"
+STAMPS = BUILD / "tidy"
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    flags: tuple[str, ...]
+    # Exists once the file has passed.
+    stamp: Path
+
+
+def _read_source(entry: dict[str, str]) -> Source:
+    command = shlex.split(entry["command"])
+    output = command.index("-o")
+    # Ninja rewrites the object whenever the source, a header or a flag changes.
+    built = (BUILD / command[output + 1]).stat().st_mtime_ns
+    key = hashlib.sha256(f"{entry['file']} {built} {CONFIG.read_text()}".encode()).hexdigest()
+    return Source(Path(entry["file"]), tuple(command[1:output]), STAMPS / key)
+
+
+def _run(sources: list[Source]) -> subprocess.CompletedProcess[str]:
+    first = sources[0]
+    joined = first.stamp.with_suffix(first.path.suffix)
+    joined.write_text("".join(source.path.read_text() for source in sources))
+    path = joined if len(sources) > 1 else first.path
+    command: list[str | Path] = ["clang-tidy-22", "--quiet", f"--config-file={CONFIG}", path]
+    command += ["--", *first.flags, "-iquote", first.path.parent]
+    done = subprocess.run(command, cwd=BUILD, capture_output=True, text=True)
+    joined.unlink()
+    return done
+
+
+def _count_failures(sources: list[Source]) -> int:
+    print("clang-tidy", *(source.path.relative_to(ROOT) for source in sources), flush=True)
+    done = _run(sources)
+    if done.returncode == 0:
+        for source in sources:
+            source.stamp.touch()
+        return 0
+    if half := len(sources) // 2:
+        return _count_failures(sources[:half]) + _count_failures(sources[half:])
+    print(done.stdout + done.stderr, flush=True)
+    return 1
+
+
+def tidy() -> tuple[int, int]:
+    """Gives the files that passed and those that failed."""
+    STAMPS.mkdir(exist_ok=True)
+    entries = json.loads((BUILD / "compile_commands.json").read_text())
+    sources = [_read_source(e) for e in entries if not Path(e["file"]).is_relative_to(BUILD)]
+    groups = defaultdict(list)
+    for source in sources:
+        if not source.stamp.exists():
+            groups[source.path.parent, source.flags].append(source)
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        failed = sum(pool.map(_count_failures, sorted(groups.values(), key=len, reverse=True)))
+    return len(sources) - failed, failed
