@@ -44,7 +44,8 @@ def test_chain(target):
     rng = np.random.default_rng(0)
     x, table = rng.standard_normal((2, 100), np.float32), checks.random_bits(rng, (100, 3), "bf16")
     f = compile_function(CHAIN, target)
-    assert f.plan([x.shape, table.shape, 7])[1] >= 2 * 15 * 12
+    # It holds the indices, but not the values, which nobody uses.
+    assert 2 * 15 * 8 <= f.plan([x.shape, table.shape, 7])[1] < 2 * 15 * 12
     rows, best = f(x, table, 7).results
     expected = reference.embedding_lookup(table, reference.top_k(x, 15)[1])
     checks.assert_same(rows, expected)

@@ -10,6 +10,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 from collections import defaultdict
@@ -21,6 +22,7 @@ from .environment import BUILD, ROOT
 
 CONFIG = ROOT / ".clang-tidy"
 STAMPS = BUILD / "tidy"
+LOCAL_NAME = re.compile(r"(?m)^(?:static constexpr \S+|struct|class) (\w+)")
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,19 @@ def _count_failures(sources: list[Source]) -> int:
     return 1
 
 
+def _split_clashes(sources: list[Source]) -> list[list[Source]]:
+    """Keeps apart the files that define a constant or a class of the same name."""
+    batches: list[tuple[set[str], list[Source]]] = []
+    for source in sources:
+        names = set(LOCAL_NAME.findall(source.path.read_text()))
+        batch = next((batch for batch in batches if not batch[0] & names), None)
+        if not batch:
+            batches.append(batch := (set(), []))
+        batch[0].update(names)
+        batch[1].append(source)
+    return [members for _, members in batches]
+
+
 def tidy() -> tuple[int, int]:
     """Gives the files that passed and those that failed."""
     STAMPS.mkdir(exist_ok=True)
@@ -74,6 +89,7 @@ def tidy() -> tuple[int, int]:
     for source in sources:
         if not source.stamp.exists():
             groups[source.path.parent, source.flags].append(source)
+    batches = [batch for group in groups.values() for batch in _split_clashes(group)]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        failed = sum(pool.map(_count_failures, sorted(groups.values(), key=len, reverse=True)))
+        failed = sum(pool.map(_count_failures, batches))
     return len(sources) - failed, failed

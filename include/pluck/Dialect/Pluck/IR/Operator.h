@@ -96,6 +96,7 @@ struct FaultKind {
 /// The op's result is its first operand with some rows changed, and can share
 /// that operand's buffer.
 template <typename OpTy>
+// NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): Op constructs it.
 class UpdatesTable : public OpTrait::TraitBase<OpTy, UpdatesTable> {};
 
 /// On an op: the number of its first fault kind, from 1. The others follow.
