@@ -42,18 +42,46 @@ function(pluck_configure_target name)
   add_dependencies(${name} PluckGenerated)
 endfunction()
 
-# add_pluck_library(<name> <sources>... [LINK_LIBS <libraries>...])
+# Installs a target, and names it Pluck::<alias> for find_package and
+# add_subdirectory alike.
+function(pluck_export name alias)
+  set_target_properties(${name} PROPERTIES EXPORT_NAME ${alias})
+  install(TARGETS ${name} EXPORT PluckTargets
+    RUNTIME DESTINATION bin COMPONENT PluckTools
+    LIBRARY DESTINATION lib COMPONENT PluckTools
+    ARCHIVE DESTINATION lib COMPONENT PluckDevelopment)
+  get_target_property(type ${name} TYPE)
+  if(type STREQUAL "EXECUTABLE")
+    add_executable(Pluck::${alias} ALIAS ${name})
+  else()
+    add_library(Pluck::${alias} ALIAS ${name})
+  endif()
+endfunction()
+
+# add_pluck_library(Pluck<name> <sources>... [LINK_LIBS <libraries>...])
 function(add_pluck_library name)
   cmake_parse_arguments(ARG "" "" "LINK_LIBS" ${ARGN})
   add_library(${name} STATIC ${ARG_UNPARSED_ARGUMENTS})
   pluck_configure_target(${name} ${ARG_LINK_LIBS})
+  target_compile_features(${name} INTERFACE cxx_std_20)
+  target_include_directories(${name} INTERFACE
+    "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
+    "$<INSTALL_INTERFACE:include>")
+  target_include_directories(${name} SYSTEM INTERFACE
+    "$<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>"
+    ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
+  string(REGEX REPLACE "^Pluck" "" alias ${name})
+  pluck_export(${name} ${alias})
 endfunction()
 
-# add_pluck_tool(<name> <sources>... [LINK_LIBS <libraries>...])
+# add_pluck_tool(<name> <sources>... [FOR_TESTS] [LINK_LIBS <libraries>...])
 function(add_pluck_tool name)
-  cmake_parse_arguments(ARG "" "" "LINK_LIBS" ${ARGN})
+  cmake_parse_arguments(ARG "FOR_TESTS" "" "LINK_LIBS" ${ARGN})
   add_executable(${name} ${ARG_UNPARSED_ARGUMENTS})
   pluck_configure_target(${name} ${ARG_LINK_LIBS})
+  if(NOT ARG_FOR_TESTS)
+    pluck_export(${name} ${name})
+  endif()
 endfunction()
 
 # Gathers the mlir_tablegen calls before it into a part of PluckGenerated.

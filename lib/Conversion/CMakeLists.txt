@@ -29,6 +29,7 @@ add_pluck_library(PluckElements
   )
 
 add_pluck_library(PluckToGPU
+  PluckToGPU/AllocateScratch.cpp
   PluckToGPU/EmitKernels.cpp
 
   LINK_LIBS
@@ -43,3 +44,21 @@ add_pluck_library(PluckHostToEmitC
   LINK_LIBS
   PluckDialect
   )
+
+add_pluck_library(PluckRaise
+  Raise/IREE.cpp
+  Raise/Raise.cpp
+  Raise/RaiseToPluck.cpp
+  Raise/StableHLO.cpp
+  Raise/Torch.cpp
+  Raise/TorchOnLinalg.cpp
+  Raise/Upstream.cpp
+
+  LINK_LIBS
+  PluckToLinalg
+  )
+
+add_library(PluckPasses INTERFACE)
+target_link_libraries(PluckPasses INTERFACE
+  PluckElements PluckHostToEmitC PluckRaise PluckToGPU PluckTransforms)
+pluck_export(PluckPasses Passes)

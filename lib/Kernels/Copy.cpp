@@ -5,12 +5,13 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// The whole tensor is one row of the wide row copy.
+// A dense tensor is one row of the wide row copy.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Kernels/Collectives/RowCopy.h"
 #include "Kernels/Emitters.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 namespace mlir::pluck::kernels {
 
@@ -22,6 +23,30 @@ void emitCopy(Host &host, Value source, Value destination) {
     WarpRowCopy(host, k, split)
         .copyPiece({source, destination, bytes}, k.i64(0));
   });
+}
+
+void emitStridedCopy(Host &host, Value source, Value destination) {
+  auto from = memref::ExtractStridedMetadataOp::create(host, source);
+  auto to = memref::ExtractStridedMetadataOp::create(host, destination);
+  host.launchEach(
+      "strided_copy", host.elements(source), [&](Kernel &k, const Int &flat) {
+        auto locate = [&](memref::ExtractStridedMetadataOp layout) {
+          auto import = [&](Value number) {
+            return k.arg(Int(host, number).to(64));
+          };
+          Int position = import(layout.getOffset()), rest = flat;
+          for (auto [size, stride] : llvm::reverse(
+                   llvm::zip(layout.getSizes(), layout.getStrides()))) {
+            Int count = import(size);
+            position += rest % count * import(stride);
+            rest = rest / count;
+          }
+          return position;
+        };
+        Int read = locate(from), written = locate(to);
+        UInt element = k.input(from.getBaseBuffer())[read];
+        k.output(to.getBaseBuffer()).store(written, element);
+      });
 }
 
 } // namespace mlir::pluck::kernels

@@ -25,6 +25,8 @@ void emitProduct(Host &host, linalg::LinalgOp op);
 
 /// Copies one dense memref into another.
 void emitCopy(Host &host, Value source, Value destination);
+/// The same for memrefs of any strides, such as another compiler's slices.
+void emitStridedCopy(Host &host, Value source, Value destination);
 
 } // namespace mlir::pluck::kernels
 

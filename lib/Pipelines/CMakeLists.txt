@@ -4,10 +4,6 @@ add_pluck_library(PluckPipelines
   Registration.cpp
 
   LINK_LIBS
-  PluckElements
-  PluckHostToEmitC
+  PluckPasses
   PluckTarget
-  PluckToGPU
-  PluckToLinalg
-  PluckTransforms
   )

@@ -70,7 +70,12 @@ static void buildPlanningPipeline(PassManager &pm, const Chip *chip,
 
 static FailureOr<std::string> compileKernels(ModuleOp planned, const Chip &chip,
                                              CSourceParts &parts) {
-  auto kernels = *planned.getOps<gpu::GPUModuleOp>().begin();
+  auto kernels = planned.lookupSymbol<gpu::GPUModuleOp>(kKernelModule);
+  if (!kernels) {
+    auto builder = OpBuilder::atBlockEnd(planned.getBody());
+    kernels =
+        gpu::GPUModuleOp::create(builder, planned.getLoc(), kKernelModule);
+  }
   for (auto kernel : kernels.getOps<gpu::GPUFuncOp>()) {
     auto bytes = kernel->getAttrOfType<IntegerAttr>(kernels::kMaxSharedAttr);
     parts.kernels.emplace_back(kernel.getName(), bytes ? bytes.getInt() : 0);
@@ -80,7 +85,8 @@ static FailureOr<std::string> compileKernels(ModuleOp planned, const Chip &chip,
   OwningOpRef<ModuleOp> alone = ModuleOp::create(planned.getLoc());
   alone->push_back(kernels.clone());
   if (failed(run(*alone, [&](PassManager &pm) {
-        buildKernelsToNVVMPipeline(pm, chip);
+        pm.addPass(createAttachTargetPass(chip));
+        buildKernelsToNVVMPipeline(pm.nest<gpu::GPUModuleOp>());
       })))
     return failure();
   return emitPTX(*alone->getOps<gpu::GPUModuleOp>().begin(), chip);

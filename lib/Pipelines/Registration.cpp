@@ -21,6 +21,12 @@
 
 using namespace mlir;
 
+void pluck::registerPluckDialect(DialectRegistry &registry) {
+  registry.insert<PluckDialect>();
+  registerBufferizationModels(registry);
+  registerTilingModels(registry);
+}
+
 void pluck::registerDialects(DialectRegistry &registry) {
   registerAllDialects(registry);
   registerAllExtensions(registry);
@@ -29,18 +35,17 @@ void pluck::registerDialects(DialectRegistry &registry) {
   registerLLVMDialectTranslation(registry);
   registerNVVMDialectTranslation(registry);
   registerOpenMPDialectTranslation(registry);
-  registry.insert<PluckDialect>();
-  registerBufferizationModels(registry);
+  registerPluckDialect(registry);
 }
 
 void pluck::registerPasses() {
   registerPluckConversionPasses();
   registerPluckTransformPasses();
-  PassPipelineRegistration<GPUPipelineOptions>(
+  static PassPipelineRegistration<GPUPipelineOptions> toGPU(
       "convert-pluck-to-gpu",
       "Lowers Pluck's ops to a gpu.module and its launches",
       buildPluckToGPUPipeline);
-  PassPipelineRegistration<GPUPipelineOptions>(
+  static PassPipelineRegistration<GPUPipelineOptions> toNVVM(
       "pluck-to-nvvm-pipeline",
       "Lowers Pluck's ops to nvvm kernels and their launches",
       buildPluckToNVVMPipeline);

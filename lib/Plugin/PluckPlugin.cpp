@@ -7,8 +7,6 @@
 
 #include "mlir/Tools/Plugins/DialectPlugin.h"
 #include "mlir/Tools/Plugins/PassPlugin.h"
-#include "pluck/Dialect/Pluck/IR/PluckDialect.h"
-#include "pluck/Dialect/Pluck/Transforms/Passes.h"
 #include "pluck/Pipelines/Registration.h"
 
 using namespace mlir;
@@ -17,8 +15,7 @@ extern "C" LLVM_ATTRIBUTE_WEAK DialectPluginLibraryInfo
 mlirGetDialectPluginInfo() {
   return {MLIR_PLUGIN_API_VERSION, "Pluck", PLUCK_VERSION,
           [](DialectRegistry *registry) {
-            registry->insert<pluck::PluckDialect>();
-            pluck::registerBufferizationModels(*registry);
+            pluck::registerPluckDialect(*registry);
           }};
 }
 

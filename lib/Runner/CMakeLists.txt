@@ -10,4 +10,4 @@ add_pluck_library(PluckRunner
   LINK_LIBS
   PluckPipelines
   )
-target_include_directories(PluckRunner SYSTEM PUBLIC "${PLUCK_CUDA_ROOT}/include")
+target_include_directories(PluckRunner SYSTEM PRIVATE "${PLUCK_CUDA_ROOT}/include")

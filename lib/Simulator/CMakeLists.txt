@@ -9,6 +9,7 @@ function(add_simulator_library name soversion)
     $<$<BOOL:${PLUCK_SIMULATOR_NATIVE}>:-march=native>)
   set_target_properties(${name} PROPERTIES SOVERSION ${soversion}
     LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/sim")
+  install(TARGETS ${name} DESTINATION lib/sim COMPONENT PluckTools)
 endfunction()
 
 add_simulator_library(PluckSimulator 1

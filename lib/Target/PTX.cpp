@@ -13,6 +13,7 @@
 #include "mlir/Dialect/GPU/Transforms/Passes.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "mlir/Transforms/Passes.h"
+#include "pluck/Conversion/Passes.h"
 #include "llvm/IRReader/IRReader.h"
 #include "llvm/Linker/Linker.h"
 #include "llvm/Support/SourceMgr.h"
@@ -20,12 +21,15 @@
 
 using namespace mlir;
 
-void pluck::buildKernelsToNVVMPipeline(OpPassManager &pm, const Chip &chip) {
+std::unique_ptr<Pass> pluck::createAttachTargetPass(const Chip &chip) {
   GpuNVVMAttachTargetOptions target;
+  target.moduleMatcher = "^" + kKernelModule.str();
   target.chip = chip.name;
   target.features = chip.ptxFeature;
-  pm.addPass(createGpuNVVMAttachTarget(target));
-  OpPassManager &kernels = pm.nest<gpu::GPUModuleOp>();
+  return createGpuNVVMAttachTarget(target);
+}
+
+void pluck::buildKernelsToNVVMPipeline(OpPassManager &kernels) {
   kernels.addPass(createSCFToControlFlowPass());
   kernels.addPass(createConvertGpuOpsToNVVMOps());
   kernels.addPass(createConvertMathToLLVMPass());

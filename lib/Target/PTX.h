@@ -16,8 +16,11 @@
 
 namespace mlir::pluck {
 
-/// Adds the passes that lower each `gpu.module` of a module to nvvm.
-void buildKernelsToNVVMPipeline(OpPassManager &pm, const Chip &chip);
+/// A pass on a module, which gives Pluck's kernels their chip.
+std::unique_ptr<Pass> createAttachTargetPass(const Chip &chip);
+
+/// Adds the passes that lower a `gpu.module` to nvvm.
+void buildKernelsToNVVMPipeline(OpPassManager &kernels);
 
 /// Optimizes kernels that went through that pipeline, and gives their PTX.
 FailureOr<std::string> emitPTX(gpu::GPUModuleOp kernels, const Chip &chip);

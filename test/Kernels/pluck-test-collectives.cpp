@@ -112,7 +112,8 @@ int main() {
     });
 
   PassManager pm(&context);
-  buildKernelsToNVVMPipeline(pm, chip);
+  pm.addPass(createAttachTargetPass(chip));
+  buildKernelsToNVVMPipeline(pm.nest<gpu::GPUModuleOp>());
   if (failed(pm.run(*module)))
     return 1;
   FailureOr<std::string> ptx = emitPTX(gpuModule, chip);

@@ -37,10 +37,11 @@ PASSES = """# Passes
 
 | Pipeline | Result |
 |---|---|
-| `--convert-pluck-to-gpu` | A `gpu.module` and its `gpu.launch_func`s, from `--pluck-form-dispatches`, `--pluck-bufferize` and `--pluck-emit-kernels`. |
+| `--convert-pluck-to-gpu` | A `gpu.module` and its `gpu.launch_func`s, from `--pluck-form-dispatches`, `--pluck-bufferize=embedded`, `--pluck-emit-kernels` and `--pluck-allocate-scratch`. |
 | `--pluck-to-nvvm-pipeline` | The same, with the kernels lowered to nvvm. |
 
-Both take the options of `--pluck-emit-kernels`, as in `--pluck-to-nvvm-pipeline="chip=sm_90"`.
+Both take `chip` and `report-faults` as `--pluck-emit-kernels` does, and `allocate=false` to skip the last
+pass, as in `--pluck-to-nvvm-pipeline="chip=sm_90"`.
 """  # noqa: E501
 
 

@@ -38,6 +38,12 @@ def _cache() -> Path:
     return current
 
 
+def transform(text: str, *flags: str) -> str:
+    """What pluck-opt makes of a program."""
+    command = [str(tool("pluck-opt")), *flags]
+    return subprocess.run(command, input=text, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
 def generate(text: str, target: str, folder: Path, flags: tuple[str, ...] = ()) -> Path:
     """Writes the program and what pluck-compile makes of it, and gives the C source."""
     folder.mkdir(parents=True, exist_ok=True)

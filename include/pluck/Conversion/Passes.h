@@ -9,6 +9,7 @@
 #define PLUCK_CONVERSION_PASSES_H
 
 #include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/PatternMatch.h"
 #include "mlir/Pass/Pass.h"
 
 namespace mlir::pluck {
@@ -16,6 +17,19 @@ namespace mlir::pluck {
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
 #include "pluck/Conversion/Passes.h.inc"
+
+/// The start of the name of each `gpu.module` that holds Pluck's kernels.
+inline constexpr StringLiteral kKernelModule = "pluck_kernels";
+
+/// The patterns of `--raise-to-pluck`, for a greedy driver. They create ops of
+/// pluck, arith, linalg and tensor.
+void populateRaiseToPluckPatterns(RewritePatternSet &patterns);
+
+/// The patterns of `--convert-pluck-to-linalg`, for any driver. They create ops
+/// of arith, linalg, math, scf and tensor. With `reportFaults`, an op that has
+/// a fault site calls `@pluck_report_fault`, which the caller declares.
+void populatePluckToLinalgPatterns(RewritePatternSet &patterns,
+                                   bool reportFaults = false);
 
 } // namespace mlir::pluck
 

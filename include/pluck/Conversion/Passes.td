@@ -10,6 +10,15 @@
 
 include "mlir/Pass/PassBase.td"
 
+def RaiseToPluckPass : Pass<"raise-to-pluck", "::mlir::ModuleOp"> {
+  let summary = "Finds lookups and top-k in the IR of other front ends";
+  let description = [{
+    Foreign ops are matched by name, so their dialects may be unregistered.
+    [Embedding](embedding.md#raising) lists the forms. Anything else stays as it is.
+  }];
+  let dependentDialects = ["PluckDialect", "::mlir::linalg::LinalgDialect"];
+}
+
 def ConvertPluckToLinalgPass : Pass<"convert-pluck-to-linalg", "::mlir::ModuleOp"> {
   let summary = "Lowers Pluck's ops to linalg, scf, arith and math, on tensors";
   let description = [{
@@ -79,8 +88,8 @@ def EmitKernelsPass : Pass<"pluck-emit-kernels", "::mlir::ModuleOp"> {
   let description = [{
     The kernels go into `gpu.module @pluck_kernels`. A dispatch becomes the host
     code that chooses among them and launches them, and static shapes get only the
-    kernels that they need. Element ops, marked products and copies
-    between dense memrefs become kernels too.
+    kernels that they need. Element ops, marked products and the copies
+    that `--pluck-bufferize` made become kernels too.
   }];
   let options = [
     Option<"chip", "chip", "std::string", "\"sm_80\"", "The GPU to emit for">,
@@ -94,6 +103,15 @@ def EmitKernelsPass : Pass<"pluck-emit-kernels", "::mlir::ModuleOp"> {
     "::mlir::memref::MemRefDialect", "::mlir::NVVM::NVVMDialect",
     "::mlir::scf::SCFDialect"
   ];
+}
+
+def AllocateScratchPass : Pass<"pluck-allocate-scratch", "::mlir::ModuleOp"> {
+  let summary = "Puts the buffers that Pluck's kernels use into device memory";
+  let description = [{
+    Each such `memref.alloc` without a `memref.dealloc` becomes a `gpu.alloc`. It is
+    freed at the end of its block, unless it may outlive that.
+  }];
+  let dependentDialects = ["::mlir::gpu::GPUDialect"];
 }
 
 def ConvertHostToEmitCPass

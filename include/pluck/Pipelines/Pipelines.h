@@ -21,6 +21,10 @@ struct GPUPipelineOptions : PassPipelineOptions<GPUPipelineOptions> {
       *this, "report-faults",
       llvm::cl::desc("Record faulty data of numbered ops"),
       llvm::cl::init(false)};
+  Option<bool> allocate{
+      *this, "allocate",
+      llvm::cl::desc("Turn scratch from memref.alloc into gpu.alloc"),
+      llvm::cl::init(true)};
 };
 
 /// `--convert-pluck-to-gpu`: from Pluck's ops to a `gpu.module` and its

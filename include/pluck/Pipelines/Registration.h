@@ -14,11 +14,14 @@ class DialectRegistry;
 
 namespace mlir::pluck {
 
-/// Adds Pluck's dialect, and the upstream dialects, extensions and translations
+/// Adds Pluck's dialect, with its models of upstream's interfaces.
+void registerPluckDialect(DialectRegistry &registry);
+
+/// Adds the same, and the upstream dialects, extensions and translations
 /// that its pipelines use.
 void registerDialects(DialectRegistry &registry);
 
-/// Makes Pluck's passes and pipelines known by name.
+/// Makes Pluck's passes and pipelines known by name. It may be called again.
 void registerPasses();
 
 } // namespace mlir::pluck

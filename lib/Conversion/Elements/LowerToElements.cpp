@@ -11,6 +11,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/Iterators.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "pluck/Conversion/Passes.h"
@@ -45,6 +46,35 @@ static void replace(Operation *op,
   op->erase();
 }
 
+/// Front ends keep weights in resources. One without its data stays, and is
+/// refused later.
+static void inlineResource(arith::ConstantOp op) {
+  auto resource = dyn_cast<DenseResourceElementsAttr>(op.getValue());
+  if (!resource || !isCopyable(resource.getElementType()) ||
+      !resource.getRawHandle().getBlob())
+    return;
+  ArrayRef<char> data = resource.getData();
+  ShapedType type = resource.getType();
+  if (static_cast<int64_t>(data.size()) * 8 ==
+      type.getNumElements() * type.getElementTypeBitWidth())
+    op.setValueAttr(DenseElementsAttr::getFromRawBuffer(type, data));
+}
+
+/// A loop that fills a tensor slice by slice also copies the rest, which must
+/// then be defined.
+static void clearCarriedTensors(scf::ForOp loop) {
+  for (OpOperand &initial : loop.getInitArgsMutable()) {
+    auto empty = initial.get().getDefiningOp<tensor::EmptyOp>();
+    if (!empty || !isPlainTensor(empty.getType()) ||
+        !isStorable(empty.getType().getElementType()))
+      continue;
+    ElementBuilder b(loop);
+    initial.set(b.generate({b, empty}, [&](ArrayRef<Int>, Value old) {
+                   return b.zero(old.getType());
+                 }).get());
+  }
+}
+
 /// Leaves only sizes that the host reads, plain arith, and extracts that are
 /// guarded.
 static void prepare(Operation *op) {
@@ -54,6 +84,8 @@ static void prepare(Operation *op) {
                                      op->getOperands())
           .value_or(SmallVector<Value, 8>());
     });
+  if (auto constant = dyn_cast<arith::ConstantOp>(op))
+    return inlineResource(constant);
   Operation *outer = findHostOp(op);
   auto isOutside = [&](Value value) {
     return !outer->isAncestor(value.getParentRegion()->getParentOp());
@@ -143,8 +175,9 @@ static void lowerFunction(func::FuncOp function, bool keepProducts) {
     });
     return ops;
   };
-  llvm::for_each(collect(llvm::IsaPred<affine::AffineApplyOp, tensor::DimOp,
-                                       tensor::ExtractOp>),
+  function.walk(clearCarriedTensors);
+  llvm::for_each(collect(llvm::IsaPred<affine::AffineApplyOp, arith::ConstantOp,
+                                       tensor::DimOp, tensor::ExtractOp>),
                  prepare);
   for (Operation *op : collect([](Operation *op) {
          return findHostOp(op) == op && hasOnlyDeviceTensors(op) &&

@@ -23,15 +23,21 @@ namespace mlir::pluck {
 using namespace mlir;
 using namespace mlir::pluck;
 
-static bool isDenseCopy(Operation *op) {
-  return isa<memref::CopyOp>(op) &&
-         llvm::all_of(op->getOperandTypes(), [&](Type type) {
-           auto memref = dyn_cast<MemRefType>(type);
-           return memref &&
-                  (op->hasAttr(kDenseAttr) ||
-                   memref.getLayout().isIdentity()) &&
-                  isStorable(memref.getElementType());
+static bool isOwnCopy(Operation *op) {
+  return isa<memref::CopyOp>(op) && op->hasAttr(kDenseAttr) &&
+         llvm::all_of(op->getOperandTypes(), [](Type type) {
+           return isa<MemRefType>(type) &&
+                  isStorable(getElementTypeOrSelf(type));
          });
+}
+
+static void emitCopy(kernels::Host &host, Operation *op) {
+  bool isDense = op->getAttr(kDenseAttr) == host.getBoolAttr(true) ||
+                 llvm::all_of(op->getOperandTypes(), [](Type type) {
+                   return cast<MemRefType>(type).getLayout().isIdentity();
+                 });
+  (isDense ? kernels::emitCopy : kernels::emitStridedCopy)(
+      host, op->getOperand(0), op->getOperand(1));
 }
 
 /// A kernel can take in arithmetic and control flow on scalars, and loads.
@@ -73,7 +79,7 @@ static void emit(kernels::Host &host, Operation *op) {
   if (op->hasAttr(kProductAttr))
     return kernels::emitProduct(host, cast<linalg::LinalgOp>(op));
   if (!dispatch)
-    return kernels::emitCopy(host, op->getOperand(0), op->getOperand(1));
+    return emitCopy(host, op);
   forEachPublicOp([&]<typename OpTy>() {
     if (dispatch.computes<OpTy>())
       kernels::emit<OpTy>(host, dispatch);
@@ -98,7 +104,7 @@ struct EmitKernels : pluck::impl::EmitKernelsPassBase<EmitKernels> {
           isa<DispatchOp>(op) ||
           (isa<linalg::GenericOp>(op) && op->hasAttr(kElementsAttr)) ||
           (isa<linalg::LinalgOp>(op) && op->hasAttr(kProductAttr));
-      if (computes || isDenseCopy(op))
+      if (computes || isOwnCopy(op))
         work.push_back(op);
       if (computes &&
           !cast<DestinationStyleOpInterface>(op).hasPureBufferSemantics())
@@ -107,15 +113,19 @@ struct EmitKernels : pluck::impl::EmitKernelsPassBase<EmitKernels> {
     });
     if (walk.wasInterrupted())
       return signalPassFailure();
+    if (work.empty())
+      return;
 
     OpBuilder builder(&getContext());
     module->setAttr(gpu::GPUDialect::getContainerModuleAttrName(),
                     builder.getUnitAttr());
     auto kernelModule =
-        gpu::GPUModuleOp::create(builder, module.getLoc(), "pluck_kernels");
+        gpu::GPUModuleOp::create(builder, module.getLoc(), kKernelModule);
     SymbolTable(module).insert(kernelModule);
     SymbolTable kernelSymbols(kernelModule);
+    SetVector<Operation *> functions;
     for (Operation *op : work) {
+      functions.insert(op->getParentWithTrait<OpTrait::IsIsolatedFromAbove>());
       size_t earlier = llvm::range_size(kernelModule.getOps<gpu::GPUFuncOp>());
       {
         kernels::Host host(op, kernelSymbols, *target, reportFaults);
@@ -127,11 +137,12 @@ struct EmitKernels : pluck::impl::EmitKernelsPassBase<EmitKernels> {
     }
     // What was only there for its sizes must not take up workspace.
     IRRewriter rewriter(&getContext());
-    module.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
-      if (isa_and_present<memref::MemRefDialect>(op->getDialect()) &&
-          op->getNumResults() > 0 && isOpTriviallyDead(op))
-        rewriter.eraseOp(op);
-    });
+    for (Operation *function : functions)
+      function->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
+        if (isa_and_present<memref::MemRefDialect>(op->getDialect()) &&
+            op->getNumResults() > 0 && isOpTriviallyDead(op))
+          rewriter.eraseOp(op);
+      });
   }
 };
 } // namespace

@@ -12,6 +12,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Transforms/WalkPatternRewriteDriver.h"
 #include "pluck/Conversion/Passes.h"
 #include "pluck/Dialect/Pluck/IR/DispatchOps.h"
 
@@ -23,18 +24,35 @@ namespace mlir::pluck {
 using namespace mlir;
 using namespace mlir::pluck;
 
-static void lower(OperatorInterface op, bool reportFaults) {
-  forEachPublicOp([&]<typename OpTy>() {
-    if (auto typed = dyn_cast<OpTy>(*op)) {
-      TensorBuilder builder(op, reportFaults);
-      op->replaceAllUsesWith(llvm::map_to_vector(lowerToLinalg(builder, typed),
-                                                 std::mem_fn(&Tensor::get)));
-    }
-  });
-  op->erase();
-}
-
 namespace {
+template <typename OpTy>
+struct Lower : OpRewritePattern<OpTy> {
+  Lower(MLIRContext *context, bool reportFaults)
+      : OpRewritePattern<OpTy>(context), reportFaults(reportFaults) {}
+
+  LogicalResult matchAndRewrite(OpTy op,
+                                PatternRewriter &rewriter) const final {
+    rewriter.replaceOp(
+        op,
+        buildBefore(rewriter, op, reportFaults,
+                    [&](TensorBuilder &b) -> SmallVector<Value> {
+                      if constexpr (std::is_same_v<OpTy, FaultOp>) {
+                        if (b.reportsFaults())
+                          b.reportFault(b.boolean(true), 0,
+                                        Int(b, op.getPosition()),
+                                        Int(b, op.getValue()));
+                        return {op.getSubstitute()};
+                      } else {
+                        return llvm::map_to_vector(lowerToLinalg(b, op),
+                                                   std::mem_fn(&Tensor::get));
+                      }
+                    }));
+    return success();
+  }
+
+  bool reportFaults;
+};
+
 struct ConvertPluckToLinalg
     : pluck::impl::ConvertPluckToLinalgPassBase<ConvertPluckToLinalg> {
   using Base::Base;
@@ -48,14 +66,17 @@ struct ConvertPluckToLinalg
                            builder.getFunctionType(inputs, {}))
           .setPrivate();
     }
-    module.walk([&](OperatorInterface op) { lower(op, reportFaults); });
-    module.walk([&](FaultOp fault) {
-      if (TensorBuilder b(fault, reportFaults); b.reportsFaults())
-        b.reportFault(b.boolean(true), 0, Int(b, fault.getPosition()),
-                      Int(b, fault.getValue()));
-      fault.replaceAllUsesWith(fault.getSubstitute());
-      fault.erase();
-    });
+    RewritePatternSet patterns(&getContext());
+    populatePluckToLinalgPatterns(patterns, reportFaults);
+    walkAndApplyPatterns(module, std::move(patterns));
   }
 };
 } // namespace
+
+void pluck::populatePluckToLinalgPatterns(RewritePatternSet &patterns,
+                                          bool reportFaults) {
+  forEachPublicOp([&]<typename OpTy>() {
+    patterns.add<Lower<OpTy>>(patterns.getContext(), reportFaults);
+  });
+  patterns.add<Lower<FaultOp>>(patterns.getContext(), reportFaults);
+}

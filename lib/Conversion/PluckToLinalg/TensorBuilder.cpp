@@ -36,6 +36,12 @@ Int TensorBuilder::size(OpFoldResult size) {
   return Int(*this, cast<Value>(size)).to(64);
 }
 
+OpFoldResult TensorBuilder::toSize(const Int &size) {
+  if (std::optional<int64_t> known = size.known())
+    return getIndexAttr(*known);
+  return toIndices(size).front();
+}
+
 SmallVector<Value> TensorBuilder::toIndices(ArrayRef<Int> indices) {
   return llvm::map_to_vector(indices, [&](const Int &i) {
     return i.isLiteral() ? i.materialize(*this, getIndexType())
@@ -120,7 +126,10 @@ static Value reinterpret(TensorBuilder &b, Value value, Type type) {
 }
 
 UInt TensorBuilder::readBits(Value tensor, ArrayRef<Int> indices) {
-  Value element = read(tensor, indices);
+  return toBits(read(tensor, indices));
+}
+
+UInt TensorBuilder::toBits(Value element) {
   return {*this, reinterpret(*this, element,
                              getIntegerType(
                                  element.getType().getIntOrFloatBitWidth()))};
@@ -162,6 +171,24 @@ Tensor TensorBuilder::generate(const Tensor &destination,
     indices.push_back(size(linalg::IndexOp::create(*this, i).getResult()));
   linalg::YieldOp::create(*this, body(indices, block->getArgument(0)));
   return {*this, generic.getResult(0)};
+}
+
+Value TensorBuilder::map(ValueRange inputs, Type element,
+                         function_ref<Value(ValueRange)> body) {
+  auto type = cast<RankedTensorType>(inputs.front().getType()).clone(element);
+  Value destination = empty(type, dims(inputs.front())).get();
+  auto generic = linalg::GenericOp::create(
+      *this, type, inputs, destination,
+      SmallVector<AffineMap>(inputs.size() + 1,
+                             getMultiDimIdentityMap(type.getRank())),
+      SmallVector<utils::IteratorType>(type.getRank(),
+                                       utils::IteratorType::parallel));
+  InsertionGuard guard(*this);
+  Block *block = createBlock(&generic.getRegion());
+  for (Value operand : generic->getOperands())
+    block->addArgument(getElementTypeOrSelf(operand), getLoc());
+  linalg::YieldOp::create(*this, body(block->getArguments().drop_back()));
+  return generic.getResult(0);
 }
 
 Tensor TensorBuilder::gatherRows(const Tensor &destination, Value source,
@@ -248,6 +275,25 @@ void TensorBuilder::reportFault(const Pred &broken, int kind,
         *this, kReportFaultFunction, TypeRange(),
         ValueRange{i64(getFaultSite(kind)).get(), position.get(), value.get()});
   });
+}
+
+SmallVector<Value>
+buildBefore(RewriterBase &rewriter, Operation *op, bool reportFaults,
+            function_ref<SmallVector<Value>(TensorBuilder &)> build) {
+  Operation *previous = op->getPrevNode();
+  SmallVector<Value> results;
+  {
+    TensorBuilder builder(op, reportFaults);
+    results = build(builder);
+  }
+  if (OpBuilder::Listener *listener = rewriter.getListener())
+    for (Operation *made = previous ? previous->getNextNode()
+                                    : &op->getBlock()->front();
+         made != op; made = made->getNextNode())
+      made->walk<WalkOrder::PreOrder>([&](Operation *inner) {
+        listener->notifyOperationInserted(inner, {});
+      });
+  return results;
 }
 
 } // namespace mlir::pluck

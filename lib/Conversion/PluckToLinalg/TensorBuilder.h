@@ -9,6 +9,8 @@
 #define PLUCK_LIB_CONVERSION_PLUCKTOLINALG_TENSORBUILDER_H
 
 #include "Kernels/Builder/Replacement.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/PatternMatch.h"
 #include "pluck/Dialect/Pluck/IR/PluckOps.h"
 
 namespace mlir::pluck {
@@ -33,6 +35,8 @@ public:
   SmallVector<Int> dims(Value tensor);
   Int countElements(Value tensor);
   Int size(OpFoldResult size);
+  /// The reverse: an attribute, or an `index` value.
+  OpFoldResult toSize(const Int &size);
 
   /// An uninitialized tensor. Sizes that `type` has as static are ignored.
   Tensor empty(Type type, ArrayRef<Int> sizes);
@@ -53,6 +57,7 @@ public:
   /// An element as a signless integer. A float is moved this way, because x86
   /// may rewrite the bits of a NaN.
   UInt readBits(Value tensor, ArrayRef<Int> indices);
+  UInt toBits(Value element);
   Value fromBits(const UInt &bits, Type element);
   void write(Var<Tensor> &tensor, ArrayRef<Int> indices, Value element);
   void writeIndex(Var<Tensor> &tensor, ArrayRef<Int> indices, const Int &value);
@@ -65,6 +70,10 @@ public:
   Tensor generate(const Tensor &destination,
                   function_ref<Value(ArrayRef<Int>, Value)> body);
 
+  /// A `linalg.generic` that gives `body` of the elements of `inputs`, which
+  /// have one shape.
+  Value map(ValueRange inputs, Type element,
+            function_ref<Value(ValueRange)> body);
   /// Rows of `source`, by `rowOf` the leading indices. A negative row gives
   /// zeros.
   Tensor gatherRows(const Tensor &destination, Value source,
@@ -89,6 +98,15 @@ public:
 
   SmallVector<Value> toIndices(ArrayRef<Int> indices);
 };
+
+/// Lets `build` work just before `op`, and then tells the rewriter's listener
+/// what it made.
+SmallVector<Value>
+buildBefore(RewriterBase &rewriter, Operation *op, bool reportFaults,
+            function_ref<SmallVector<Value>(TensorBuilder &)> build);
+
+/// The score that top-k pads with.
+APInt getWorstBits(Type element, bool smallest);
 
 /// Gives the op's results. Each family's file has the specializations for its
 /// ops.

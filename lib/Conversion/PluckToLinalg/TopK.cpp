@@ -46,7 +46,7 @@ static void checkWindows(TensorBuilder &b, TopKOp op, const Int &size) {
   });
 }
 
-static APInt getWorstBits(Type element, bool smallest) {
+APInt getWorstBits(Type element, bool smallest) {
   if (auto type = dyn_cast<FloatType>(element))
     return APFloat::getInf(type.getFloatSemantics(), !smallest)
         .bitcastToAPInt();

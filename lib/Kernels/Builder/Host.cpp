@@ -7,6 +7,7 @@
 
 #include "Kernels/Builder/Kernel.h"
 
+#include "Dialect/Pluck/IR/Elements.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
@@ -23,14 +24,6 @@ Host::Host(Operation *op, SymbolTable &kernels, const Chip &chip,
 static Value skipCasts(Value memref) {
   while (auto castOp = memref.getDefiningOp<memref::CastOp>())
     memref = castOp.getSource();
-  return memref;
-}
-
-/// The buffer that `memref` is a view of.
-static Value skipViews(Value memref) {
-  while (isa_and_present<memref::CastOp, memref::ReinterpretCastOp>(
-      memref.getDefiningOp()))
-    memref = memref.getDefiningOp()->getOperand(0);
   return memref;
 }
 

@@ -1,4 +1,4 @@
-// RUN: pluck-opt %s --pluck-insert-shape-checks --canonicalize --convert-pluck-to-gpu --pluck-plan-workspace \
+// RUN: pluck-opt %s --pluck-insert-shape-checks --canonicalize --convert-pluck-to-gpu=allocate=false --pluck-plan-workspace \
 // RUN:   --convert-pluck-host-to-emitc | mlir-translate --mlir-to-cpp | FileCheck %s
 // RUN: not pluck-opt %s --convert-pluck-host-to-emitc 2>&1 | FileCheck %s --check-prefix=EARLY
 

@@ -9,6 +9,7 @@ add_pluck_library(PluckDialect
   EmbeddingOps.cpp
   EmbeddingSupport.cpp
   HostOps.cpp
+  LoopNest.cpp
   MoEOps.cpp
   Operator.cpp
   OperatorSupport.cpp

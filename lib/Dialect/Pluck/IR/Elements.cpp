@@ -7,11 +7,19 @@
 
 #include "Dialect/Pluck/IR/Elements.h"
 
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
 using namespace mlir::pluck;
+
+Value pluck::skipViews(Value memref) {
+  while (isa_and_present<memref::CastOp, memref::ReinterpretCastOp>(
+      memref.getDefiningOp()))
+    memref = memref.getDefiningOp()->getOperand(0);
+  return memref;
+}
 
 bool pluck::hasReduction(linalg::GenericOp op) {
   return op.walk([](scf::ForOp) { return WalkResult::interrupt(); })

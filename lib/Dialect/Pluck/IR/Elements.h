@@ -41,8 +41,8 @@ inline constexpr StringLiteral kGuardAttr = "pluck.guard";
 /// On a linalg op that is a matrix product of floats.
 inline constexpr StringLiteral kProductAttr = "pluck.product";
 
-/// On a copy between dense buffers. Folding their casts may hide that from
-/// their types.
+/// On a copy that bufferization made. It is true if both buffers were dense,
+/// which folding their casts may hide from their types.
 inline constexpr StringLiteral kDenseAttr = "pluck.dense";
 
 /// The element op that makes `tensor`, or null.
@@ -59,6 +59,9 @@ inline tensor::ExtractOp getMovedElement(linalg::GenericOp op) {
                   .getDefiningOp<tensor::ExtractOp>()
             : nullptr;
 }
+
+/// The buffer that `memref` is a view of.
+Value skipViews(Value memref);
 
 bool hasReduction(linalg::GenericOp op);
 

@@ -26,6 +26,18 @@ void forEachPublicOp(Visitor visit) {
              SparseAttentionGradOp, SparseAttentionOp, TopKOp>();
 }
 
+/// The same for each op that has a `LoopNest`.
+template <typename Visitor>
+void forEachCutOp(Visitor visit) {
+  forEachPublicOp([&]<typename OpTy>() {
+    if constexpr (!llvm::is_one_of<
+                      OpTy, EmbeddingBagSparseGradOp, EmbeddingBagWeightsGradOp,
+                      EmbeddingLookupSparseGradOp, EmbeddingRenormOp,
+                      MoEDispatchOp, MoEReRoutingOp>::value)
+      visit.template operator()<OpTy>();
+  });
+}
+
 } // namespace mlir::pluck
 
 #endif // PLUCK_LIB_DIALECT_PLUCK_IR_PUBLICOPS_H

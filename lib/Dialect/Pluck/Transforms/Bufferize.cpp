@@ -176,8 +176,8 @@ static LogicalResult takeDimOfShapeSource(tensor::DimOp dim,
 /// Computes sizes from the inputs. Once a tensor lives in a result's buffer,
 /// its size would otherwise be read from there, where the plan cannot follow
 /// it.
-static LogicalResult resolveSizes(func::FuncOp function) {
-  MLIRContext *context = function.getContext();
+static LogicalResult resolveSizes(Operation *function) {
+  MLIRContext *context = function->getContext();
   RewritePatternSet patterns(context);
   memref::populateResolveRankedShapedTypeResultDimsPatterns(patterns);
   memref::populateResolveShapedTypeResultDimsPatterns(patterns);
@@ -188,8 +188,8 @@ static LogicalResult resolveSizes(func::FuncOp function) {
 
 /// Gives each use of a `tensor.empty` its own, so that each can become a
 /// result.
-static void unshareEmptyTensors(func::FuncOp function) {
-  function.walk([](tensor::EmptyOp empty) {
+static void unshareEmptyTensors(Operation *function) {
+  function->walk([](tensor::EmptyOp empty) {
     OpBuilder builder(empty);
     while (empty.getResult().hasNUsesOrMore(2))
       empty->use_begin()->set(builder.clone(*empty)->getResult(0));
@@ -219,28 +219,55 @@ static void carryInPlace(scf::ForOp loop) {
                      .getResult());
 }
 
-static LogicalResult bufferize(func::FuncOp function, ModuleOp module) {
-  bool takesTensors =
-      llvm::any_of(llvm::concat<const Type>(function.getArgumentTypes(),
-                                            function.getResultTypes()),
-                   llvm::IsaPred<TensorType>);
-  if (takesTensors) {
-    if (!function.getBody().hasOneBlock() ||
-        !function.symbolKnownUseEmpty(module))
-      return function.emitOpError(
-          "takes or returns tensors, so it requires one block and no callers; "
-          "run --inline first");
-    if (failed(verifyInPlaceArguments(function)))
-      return failure();
-    convertArguments(function);
-    convertResults(function);
+static LogicalResult convertBoundary(func::FuncOp function, ModuleOp module,
+                                     bool embedded) {
+  if (llvm::none_of(llvm::concat<const Type>(function.getArgumentTypes(),
+                                             function.getResultTypes()),
+                    llvm::IsaPred<TensorType>))
+    return success();
+  if (!function.getBody().hasOneBlock() ||
+      !function.symbolKnownUseEmpty(module)) {
+    if (embedded)
+      return success();
+    return function.emitOpError(
+        "takes or returns tensors, so it requires one block and no callers; "
+        "run --inline first");
   }
+  if (failed(verifyInPlaceArguments(function)))
+    return failure();
+  convertArguments(function);
+  convertResults(function);
+  return success();
+}
+
+static LogicalResult bufferize(FunctionOpInterface function, ModuleOp module,
+                               bool embedded) {
+  auto plain = dyn_cast<func::FuncOp>(*function);
+  if (plain && failed(convertBoundary(plain, module, embedded)))
+    return failure();
   if (failed(resolveSizes(function)))
     return failure();
   unshareEmptyTensors(function);
 
   bufferization::OneShotBufferizationOptions options;
   options.bufferAlignment = 0;
+  options.allowUnknownOps = embedded;
+  options.unknownTypeConverterFn =
+      [](TensorType type, Attribute space,
+         const bufferization::BufferizationOptions &) {
+        return bufferization::getMemRefTypeWithStaticIdentityLayout(type,
+                                                                    space);
+      };
+  options.memCpyFn = [](OpBuilder &builder, Location loc, Value from,
+                        Value to) {
+    bool isDense = llvm::all_of(ValueRange{from, to}.getTypes(), [](Type type) {
+      auto memref = dyn_cast<MemRefType>(type);
+      return memref && memref.getLayout().isIdentity();
+    });
+    memref::CopyOp::create(builder, loc, from, to)
+        ->setAttr(kDenseAttr, builder.getBoolAttr(isDense));
+    return success();
+  };
   IRRewriter rewriter(function.getContext());
   // Loops get their copies only afterwards, so that no op is made to write into
   // what one carries.
@@ -260,21 +287,19 @@ static LogicalResult bufferize(func::FuncOp function, ModuleOp module) {
   bufferization::BufferizationState state;
   if (failed(bufferization::runOneShotBufferize(function, options, state)))
     return failure();
-  writeResultsDirectly(function);
-  function.walk([&](memref::CopyOp copy) {
-    if (llvm::all_of(copy->getOperandTypes(), [](Type type) {
-          return cast<MemRefType>(type).getLayout().isIdentity();
-        }))
-      copy->setAttr(kDenseAttr, rewriter.getUnitAttr());
-  });
+  if (plain)
+    writeResultsDirectly(plain);
   return success();
 }
 
 namespace {
 struct Bufferize : pluck::impl::BufferizePassBase<Bufferize> {
+  using Base::Base;
+
   void runOnOperation() final {
-    for (auto function : getOperation().getOps<func::FuncOp>())
-      if (!function.isExternal() && failed(bufferize(function, getOperation())))
+    for (auto function : getOperation().getOps<FunctionOpInterface>())
+      if (!function.isExternal() && (!embedded || usesPluck(function)) &&
+          failed(bufferize(function, getOperation(), embedded)))
         return signalPassFailure();
   }
 };

@@ -14,6 +14,7 @@
 
 #include "Dialect/Pluck/Transforms/Buffers.h"
 
+#include "Dialect/Pluck/IR/Elements.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -43,11 +44,17 @@ Value pluck::reshapeBuffer(OpBuilder &builder, Location loc, Value buffer,
       builder, loc, type, buffer, builder.getIndexAttr(0), sizes, strides);
 }
 
-static Value skipViews(Value memref) {
-  while (isa_and_present<memref::CastOp, memref::ReinterpretCastOp>(
-      memref.getDefiningOp()))
-    memref = memref.getDefiningOp()->getOperand(0);
-  return memref;
+bool pluck::usesPluck(Operation *op) {
+  if (auto function = dyn_cast<func::FuncOp>(op))
+    for (unsigned i = 0; i < function.getNumArguments(); ++i)
+      if (function.getArgAttr(i, kInPlaceAttr))
+        return true;
+  return op
+      ->walk([](Operation *inner) {
+        return WalkResult(
+            failure(isa_and_present<PluckDialect>(inner->getDialect())));
+      })
+      .wasInterrupted();
 }
 
 void pluck::writeResultsDirectly(func::FuncOp function) {

@@ -12,6 +12,9 @@
 
 namespace mlir::pluck {
 
+/// Whether `op` holds an op of Pluck's, or has an argument in place.
+bool usesPluck(Operation *op);
+
 /// `buffer` as a dense memref of another shape.
 Value reshapeBuffer(OpBuilder &builder, Location loc, Value buffer,
                     MemRefType type, ArrayRef<OpFoldResult> sizes);

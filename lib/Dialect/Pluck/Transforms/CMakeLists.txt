@@ -8,6 +8,7 @@ add_pluck_library(PluckTransforms
   InsertShapeChecks.cpp
   NumberFaultSites.cpp
   PlanWorkspace.cpp
+  TilingModels.cpp
 
   LINK_LIBS
   PluckDialect

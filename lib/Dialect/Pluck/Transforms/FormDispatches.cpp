@@ -8,6 +8,7 @@
 #include "Dialect/Pluck/Transforms/FormDispatches.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Transforms/WalkPatternRewriteDriver.h"
 #include "pluck/Dialect/Pluck/Transforms/Passes.h"
 
 namespace mlir::pluck {
@@ -31,24 +32,40 @@ DispatchOp pluck::buildDispatch(OpBuilder &builder, OperatorInterface op,
   return dispatch;
 }
 
+static LogicalResult formDispatch(OperatorInterface op,
+                                  PatternRewriter &rewriter) {
+  SmallVector<Value> outputs;
+  if (op->hasTrait<UpdatesTable>())
+    outputs.push_back(rewriter.createOrFold<tensor::CastOp>(
+        op.getLoc(), op->getResult(0).getType(), op->getOperand(0)));
+  else
+    for (auto [type, sizes] :
+         llvm::zip(op->getResultTypes(), reifyResultSizes(rewriter, op)))
+      outputs.push_back(tensor::EmptyOp::create(
+          rewriter, op.getLoc(), type, decomposeMixedValues(sizes).second));
+  rewriter.replaceOp(op,
+                     buildDispatch(rewriter, op, op->getOperands(), outputs));
+  return success();
+}
+
 namespace {
+struct FormDispatch : OpInterfaceRewritePattern<OperatorInterface> {
+  using OpInterfaceRewritePattern::OpInterfaceRewritePattern;
+  LogicalResult matchAndRewrite(OperatorInterface op,
+                                PatternRewriter &rewriter) const final {
+    return formDispatch(op, rewriter);
+  }
+};
+
 struct FormDispatches : pluck::impl::FormDispatchesPassBase<FormDispatches> {
   void runOnOperation() final {
-    IRRewriter rewriter(&getContext());
-    getOperation()->walk([&](OperatorInterface op) {
-      rewriter.setInsertionPoint(op);
-      SmallVector<Value> outputs;
-      if (op->hasTrait<UpdatesTable>())
-        outputs.push_back(rewriter.createOrFold<tensor::CastOp>(
-            op.getLoc(), op->getResult(0).getType(), op->getOperand(0)));
-      else
-        for (auto [type, sizes] :
-             llvm::zip(op->getResultTypes(), reifyResultSizes(rewriter, op)))
-          outputs.push_back(tensor::EmptyOp::create(
-              rewriter, op.getLoc(), type, decomposeMixedValues(sizes).second));
-      rewriter.replaceOp(
-          op, buildDispatch(rewriter, op, op->getOperands(), outputs));
-    });
+    RewritePatternSet patterns(&getContext());
+    populateFormDispatchesPatterns(patterns);
+    walkAndApplyPatterns(getOperation(), std::move(patterns));
   }
 };
 } // namespace
+
+void pluck::populateFormDispatchesPatterns(RewritePatternSet &patterns) {
+  patterns.add<FormDispatch>(patterns.getContext());
+}

@@ -10,6 +10,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/PatternMatch.h"
 #include "mlir/Pass/Pass.h"
 
 namespace mlir::pluck {
@@ -32,6 +33,12 @@ LogicalResult verifyInPlaceArguments(func::FuncOp function);
 
 /// Lets one-shot bufferization handle Pluck's ops.
 void registerBufferizationModels(DialectRegistry &registry);
+
+/// Gives TilingInterface to the ops that have independent dimensions.
+void registerTilingModels(DialectRegistry &registry);
+
+/// The pattern of `--pluck-form-dispatches`.
+void populateFormDispatchesPatterns(RewritePatternSet &patterns);
 
 } // namespace mlir::pluck
 

@@ -52,7 +52,14 @@ def BufferizePass : Pass<"pluck-bufferize", "::mlir::ModuleOp"> {
     where they can. An argument marked `pluck.in_place` receives its result itself.
     The function returns the dynamic sizes of those results.
     Intermediates become `memref.alloc`s.
+
+    With `embedded`, a function without Pluck's ops stays as it is, and so does an op
+    that cannot be bufferized. A function that has callers or several blocks, or is no
+    `func.func`, keeps its signature.
   }];
+  let options = [
+    Option<"embedded", "embedded", "bool", "false", "Leave alone what is not Pluck's">
+  ];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::bufferization::BufferizationDialect",
     "::mlir::memref::MemRefDialect", "::mlir::tensor::TensorDialect"

@@ -1,0 +1,130 @@
+//===- IREE.cpp - Raises ops of iree_linalg_ext ---------------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Conversion/Raise/Raise.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace mlir::pluck;
+
+static LogicalResult raiseGather(Operation *op, PatternRewriter &rewriter) {
+  if (!isOp(op, "iree_linalg_ext.gather", 3) ||
+      op->getAttr("dimension_map") != rewriter.getDenseI64ArrayAttr({0}))
+    return failure();
+  Value table = op->getOperand(0), ids = op->getOperand(1);
+  RankedTensorType result = asPlainTensor(op->getResultTypes()[0]),
+                   idsType = asPlainTensor(ids.getType());
+  if (!result || !idsType || result.getRank() == 0 ||
+      idsType.getRank() < result.getRank() - 1)
+    return failure();
+  int64_t rank = result.getRank() - 1;
+  ArrayRef<int64_t> past = idsType.getShape().drop_front(rank);
+  // The destination may be narrower than the table, which only static sizes
+  // rule out.
+  if (!(past.empty() || past == ArrayRef<int64_t>(1)) ||
+      !isLookup(table.getType(), idsType, idsType.getShape().take_front(rank),
+                result) ||
+      result.isDynamicDim(rank) ||
+      cast<ShapedType>(table.getType()).isDynamicDim(1))
+    return failure();
+  raiseTo(rewriter, op, [&](TensorBuilder &b) -> SmallVector<Value> {
+    return {
+        castTo(b, EmbeddingLookupOp::create(b, table, prepareIds(b, ids, rank)),
+               result)};
+  });
+  return success();
+}
+
+/// The bits of the constant that fills `tensor`.
+static std::optional<APInt> getFilling(Value tensor) {
+  auto fill = tensor.getDefiningOp<linalg::FillOp>();
+  Value constant = fill ? fill.value() : tensor;
+  if (getElementTypeOrSelf(constant) != getElementTypeOrSelf(tensor))
+    return std::nullopt;
+  if (APFloat real(0.0); matchPattern(constant, m_ConstantFloat(&real)))
+    return real.bitcastToAPInt();
+  if (APInt integer; matchPattern(constant, m_ConstantInt(&integer)))
+    return integer;
+  return std::nullopt;
+}
+
+static std::optional<bool> selectsSmallest(Operation *compare) {
+  if (auto floats = dyn_cast_if_present<arith::CmpFOp>(compare);
+      floats &&
+      llvm::is_contained({arith::CmpFPredicate::OGT, arith::CmpFPredicate::OLT},
+                         floats.getPredicate()))
+    return floats.getPredicate() == arith::CmpFPredicate::OLT;
+  if (auto integers = dyn_cast_if_present<arith::CmpIOp>(compare);
+      integers &&
+      llvm::is_contained({arith::CmpIPredicate::sgt, arith::CmpIPredicate::slt},
+                         integers.getPredicate()))
+    return integers.getPredicate() == arith::CmpIPredicate::slt;
+  return std::nullopt;
+}
+
+/// IREE inserts each score into its pre-filled outputs, and ties go to the
+/// lower index. So a NaN counts as the worst score, and a worst score keeps its
+/// index only if that is below the filling.
+static LogicalResult raiseTopK(Operation *op, PatternRewriter &rewriter) {
+  std::optional<bool> smallest = selectsSmallest(getComparator(op));
+  int64_t axis = getInteger(op->getAttr("dimension")).value_or(-1);
+  if (!isOp(op, "iree_linalg_ext.topk", 3, 2) || !smallest)
+    return failure();
+  Value scores = op->getOperand(0);
+  RankedTensorType type = asPlainTensor(scores.getType()),
+                   result = asPlainTensor(op->getResultTypes()[0]);
+  if (!type || !result || !hasRankedElements(type) ||
+      !llvm::equal(op->getOperands().drop_front().getTypes(),
+                   op->getResultTypes()) ||
+      !isTopK(type, axis, ShapedType::kDynamic, result,
+              op->getResultTypes()[1]))
+    return failure();
+  Type element = type.getElementType();
+  APInt worst = getWorstBits(element, *smallest);
+  std::optional<APInt> filler = getFilling(op->getOperand(2));
+  // Only a window may be shorter than k, and windows need the last axis.
+  bool mayPad = type.isDynamicDim(axis) || result.isDynamicDim(axis) ||
+                result.getDimSize(axis) > type.getDimSize(axis);
+  if (getFilling(op->getOperand(1)) != worst || !filler ||
+      (mayPad && axis != type.getRank() - 1))
+    return failure();
+
+  raiseTo(rewriter, op, [&](TensorBuilder &b) -> SmallVector<Value> {
+    TopKClauses clauses = {.smallest = *smallest, .dim = axis};
+    if (isa<FloatType>(element))
+      scores = b.map(scores, element, [&](ValueRange x) {
+        Float score = Float(b, x[0]).to(getSumType(element));
+        Pred isNumber = score <= b.real(score.type(), INFINITY);
+        return b.fromBits(select(isNumber, b.toBits(x[0]), b.bits(worst)),
+                          element);
+      });
+    if (SmallVector<Int> sizes = b.dims(scores); mayPad)
+      clauses.lengths =
+          b.fill(b.scratch(b.getI64Type(), ArrayRef(sizes).drop_back()),
+                 sizes.back().get())
+              .get();
+    Type indexType = getElementTypeOrSelf(op->getResult(1));
+    auto topK =
+        TopKOp::create(b, scores, b.toSize(b.dim(op->getOperand(1), axis)),
+                       indexType, clauses);
+    Value indices = b.map(topK->getResults(), indexType, [&](ValueRange x) {
+      Int index(b, x[1]), filling(b.bits(*filler));
+      Pred isWorst = b.toBits(x[0]) == b.bits(worst);
+      return select(isWorst & ((index < 0) | (index > filling)), filling, index)
+          .get();
+    });
+    return {castTo(b, topK.getValues(), result),
+            castTo(b, indices, op->getResultTypes()[1])};
+  });
+  return success();
+}
+
+void pluck::populateIREERaising(RewritePatternSet &patterns) {
+  addRaising(patterns, "iree_linalg_ext.gather", raiseGather);
+  addRaising(patterns, "iree_linalg_ext.topk", raiseTopK);
+}

@@ -1,0 +1,81 @@
+//===- Raise.h - What the raising patterns share --------------------------===//
+//
+// Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Foreign ops are matched by name, so their dialects may be unregistered, and
+// nothing has verified them. A pattern checks all that it relies on, and
+// builds nothing before it has.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef PLUCK_LIB_CONVERSION_RAISE_RAISE_H
+#define PLUCK_LIB_CONVERSION_RAISE_RAISE_H
+
+#include "Conversion/PluckToLinalg/TensorBuilder.h"
+#include "mlir/IR/PatternMatch.h"
+
+namespace mlir::pluck {
+
+using RaiseFunction = LogicalResult (*)(Operation *, PatternRewriter &);
+void addRaising(RewritePatternSet &patterns, StringRef name,
+                RaiseFunction raise);
+
+void populateIREERaising(RewritePatternSet &patterns);
+void populateStableHLORaising(RewritePatternSet &patterns);
+void populateTorchRaising(RewritePatternSet &patterns);
+void populateTorchOnLinalgRaising(RewritePatternSet &patterns);
+void populateUpstreamRaising(RewritePatternSet &patterns);
+
+/// Gives a function builtin tensors, if Torch's are left only at its boundary.
+void convertTorchBoundary(func::FuncOp function);
+
+/// Whether `op`, which may be null, has this name and these numbers of operands
+/// and results.
+bool isOp(Operation *op, StringRef name, unsigned operands,
+          unsigned results = 1);
+/// The text of a foreign type or attribute, without spaces.
+template <typename T>
+std::string spell(T entity) {
+  std::string text;
+  llvm::raw_string_ostream(text) << entity;
+  llvm::erase(text, ' ');
+  return text;
+}
+std::optional<int64_t> getInteger(Attribute attribute);
+/// The comparison of its first two arguments that is all that the region of
+/// `op` yields, or null.
+Operation *getComparator(Operation *op);
+
+/// `type` if Pluck's ops take such a tensor, else null.
+RankedTensorType asPlainTensor(Type type);
+/// Whether a lookup in `table` by ids of `shape` gives `result`, and `ids`
+/// holds integers.
+bool isLookup(Type table, Type ids, ArrayRef<int64_t> shape, Type result);
+/// Whether `values` and `indices` can be a top-k of `scores`. `k` may be
+/// dynamic, and `indices` null.
+bool isTopK(Type scores, int64_t axis, int64_t k, Type values, Type indices);
+/// Whether `pluck.top_k` ranks the elements of `scores`.
+bool hasRankedElements(Type scores);
+
+/// An id of any integer type, as an i64. One past that type's range stays too
+/// large.
+Int widenId(TensorBuilder &b, Value id);
+/// `ids` as i32 or i64, without the dimensions past `rank`, which have the
+/// size 1.
+Value prepareIds(TensorBuilder &b, Value ids, int64_t rank);
+/// `tensor` as the compatible `type`.
+Value castTo(TensorBuilder &b, Value tensor, Type type);
+
+/// Replaces `op` by what `build` gives, and erases what only it needed.
+void raiseTo(PatternRewriter &rewriter, Operation *op,
+             function_ref<SmallVector<Value>(TensorBuilder &)> build);
+/// Erases `op`, and then each of its producers that has no effect and no other
+/// user.
+void eraseWithProducers(RewriterBase &rewriter, Operation *op);
+
+} // namespace mlir::pluck
+
+#endif // PLUCK_LIB_CONVERSION_RAISE_RAISE_H
