@@ -84,6 +84,14 @@ function(add_pluck_tool name)
   endif()
 endfunction()
 
+# Writes the text of a file as a string literal, to be included as <name>.
+function(pluck_embed_text source name)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${source}")
+  file(READ "${source}" text)
+  file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/include/${name}"
+    CONTENT "R\"embedded(@text@)embedded\"" @ONLY)
+endfunction()
+
 # Gathers the mlir_tablegen calls before it into a part of PluckGenerated.
 macro(add_pluck_tablegen_target name)
   add_public_tablegen_target(${name})

@@ -58,7 +58,22 @@ add_pluck_library(PluckRaise
   PluckToLinalg
   )
 
+add_pluck_library(PluckSharding
+  Sharding/Cut.cpp
+  Sharding/EmitCollectives.cpp
+  Sharding/LowerCollectives.cpp
+  Sharding/Partition.cpp
+  Sharding/Parts.cpp
+  Sharding/Selection.cpp
+  Sharding/ShardingModels.cpp
+  Sharding/Structured.cpp
+
+  LINK_LIBS
+  PluckElements
+  PluckTransforms
+  )
+
 add_library(PluckPasses INTERFACE)
 target_link_libraries(PluckPasses INTERFACE
-  PluckElements PluckHostToEmitC PluckRaise PluckToGPU PluckTransforms)
+  PluckElements PluckHostToEmitC PluckRaise PluckSharding PluckToGPU)
 pluck_export(PluckPasses Passes)

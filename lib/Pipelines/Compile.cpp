@@ -13,6 +13,7 @@
 #include "Target/CPU.h"
 #include "Target/PTX.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Shard/IR/ShardOps.h"
 #include "mlir/Transforms/Passes.h"
 #include "pluck/Conversion/Passes.h"
 #include "pluck/Dialect/Pluck/Transforms/Passes.h"
@@ -28,9 +29,16 @@ static LogicalResult run(ModuleOp module,
 }
 
 /// Leaves only what the later passes know, or gives an error.
-static void buildCheckingPipeline(PassManager &pm, const Chip *chip) {
+static void buildCheckingPipeline(PassManager &pm, const Chip *chip,
+                                  bool isSharded) {
   pm.addPass(createInlinerPass({}, [](OpPassManager &) {}));
   pm.addPass(createSymbolDCEPass());
+  if (isSharded) {
+    // These checks see the whole sizes.
+    pm.addNestedPass<func::FuncOp>(createInsertShapeChecksPass());
+    pm.addPass(createPartitionPass());
+    pm.addPass(createLowerCollectivesPass());
+  }
   pm.addPass(createLowerToElementsPass({/*keepProducts=*/chip != nullptr}));
   pm.addPass(createCheckProgramPass());
 }
@@ -56,6 +64,7 @@ static void buildPlanningPipeline(PassManager &pm, const Chip *chip,
       pm.addPass(createFuseDispatchesPass({options.remarks}));
     pm.addPass(createBufferizePass());
     pm.addPass(createCanonicalizerPass());
+    pm.addPass(createEmitCollectivesPass());
     pm.addPass(createEmitKernelsPass(
         {chip->name.str(), /*reportFaults=*/true, options.remarks}));
     pm.addPass(createCSEPass());
@@ -64,6 +73,7 @@ static void buildPlanningPipeline(PassManager &pm, const Chip *chip,
     pm.addPass(createBufferizePass());
     pm.addPass(createCSEPass());
     pm.addPass(createCanonicalizerPass());
+    pm.addPass(createEmitCollectivesPass());
   }
   pm.addPass(createPlanWorkspacePass());
 }
@@ -101,7 +111,8 @@ static FailureOr<std::string> compileForCPU(ModuleOp planned,
     if (function->hasAttr(kPlanOfAttr))
       function.erase();
   llvm::StringMap<std::string> symbols;
-  symbols[kReportFaultFunction] = getCPUFaultSymbol(interface);
+  for (StringRef callback : {kReportFaultFunction, kCollectiveFunction})
+    symbols[callback] = getCPUCallbackSymbol(interface, callback);
   for (auto [number, entry] : llvm::enumerate(interface.entries))
     symbols[entry.name] = getCPUEntrySymbol(interface, number);
   return emitObject(*bodies, symbols);
@@ -115,8 +126,12 @@ FailureOr<CompiledProgram> pluck::compile(ModuleOp program,
            << "requires a target among " << listChips()
            << " and cpu, but found '" << options.target << "'";
   OwningOpRef<ModuleOp> module = program.clone();
-  if (failed(run(*module,
-                 [&](PassManager &pm) { buildCheckingPipeline(pm, chip); })))
+  module->walk(
+      [](func::FuncOp function) { function->removeAttr(kShardedAttr); });
+  if (failed(run(*module, [&](PassManager &pm) {
+        buildCheckingPipeline(pm, chip,
+                              !program.getOps<shard::GridOp>().empty());
+      })))
     return failure();
   FailureOr<CInterface> interface = buildCInterface(*module, options.prefix);
   if (failed(interface) || failed(run(*module, [&](PassManager &pm) {
@@ -126,6 +141,7 @@ FailureOr<CompiledProgram> pluck::compile(ModuleOp program,
 
   CSourceParts parts = {options.headerName, *module,
                         (*module)->getAttrOfType<ArrayAttr>(kFaultSitesAttr),
+                        (*module)->getAttrOfType<ArrayAttr>(kGroupsAttr),
                         !chip};
   FailureOr<std::string> code = chip ? compileKernels(*module, *chip, parts)
                                      : compileForCPU(*module, *interface);
@@ -142,6 +158,11 @@ FailureOr<CompiledProgram> pluck::compile(ModuleOp program,
   compiled.source = std::move(*source);
   for (const CEntry &entry : interface->entries) {
     compiled.entryPoints.push_back({entry.name, entry.cName, entry.type});
+    if (entry.sharded) {
+      compiled.entryPoints.back().grid.assign(entry.sharded->grid.begin(),
+                                              entry.sharded->grid.end());
+      compiled.entryPoints.back().splits = entry.sharded->splits;
+    }
     for (const CParameter &result : entry.results)
       compiled.entryPoints.back().inPlaceArguments.push_back(
           result.inPlaceWith);

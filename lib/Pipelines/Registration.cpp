@@ -24,6 +24,7 @@ using namespace mlir;
 void pluck::registerPluckDialect(DialectRegistry &registry) {
   registry.insert<PluckDialect>();
   registerBufferizationModels(registry);
+  registerShardingModels(registry);
   registerTilingModels(registry);
 }
 

@@ -1,7 +1,10 @@
+pluck_embed_text(Job.inc Job.inc.h)
+
 add_pluck_library(PluckRunner
   Device.cpp
   Files.cpp
   HostTensor.cpp
+  Job.cpp
   LoadedProgram.cpp
   Print.cpp
   Run.cpp

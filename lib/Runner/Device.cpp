@@ -8,6 +8,7 @@
 #include "Runner/Device.h"
 
 #include "Kernels/Chip.h"
+#include "Runner/LoadedProgram.h"
 #include "Simulator/Control.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -34,6 +35,10 @@ namespace {
 class CPU : public Device {
 public:
   CPU() { target = "cpu"; }
+
+  Expected<void *> activate(const Job *job) final {
+    return job ? job->world : nullptr;
+  }
 
   Expected<void *> allocate(size_t bytes) final {
     auto &buffer =
@@ -74,6 +79,21 @@ public:
   ~GPU() override {
     for (CUdeviceptr address : allocations)
       PLUCK_SYMBOL(cuMemFree)(address);
+    for (void *pointer : pinned)
+      PLUCK_SYMBOL(cuMemFreeHost)(pointer);
+  }
+
+  Expected<void *> activate(const Job *job) final;
+
+  Expected<void *> pin(HostTensor &tensor) final {
+    if (tensor.data->getBufferSize() == 0)
+      return nullptr;
+    if (Error error = PLUCK_CALL(cuMemAllocHost, &pinned.emplace_back(),
+                                 tensor.data->getBufferSize()))
+      return error;
+    llvm::copy(tensor.data->getBuffer(), static_cast<char *>(pinned.back()));
+    tensor.data.reset();
+    return pinned.back();
   }
 
   Expected<void *> allocate(size_t bytes) final {
@@ -117,21 +137,18 @@ private:
         formatv("{0} failed: {1}", call, text ? text : "unknown error"));
   }
   Error start();
+  Expected<void *> connect(const Job &job);
 
   void *library = nullptr;
   SmallVector<CUdeviceptr> allocations;
+  SmallVector<void *> pinned;
 };
 } // namespace
 
-/// Makes the first device current, and takes the newest target that it runs.
+/// Takes the newest target that the first device runs.
 Error GPU::start() {
   CUdevice device = 0;
-  CUcontext context = nullptr;
   if (Error error = PLUCK_CALL(cuInit, 0))
-    return error;
-  if (Error error = PLUCK_CALL(cuDevicePrimaryCtxRetain, &context, device))
-    return error;
-  if (Error error = PLUCK_CALL(cuCtxSetCurrent, context))
     return error;
   int major = 0, minor = 0;
   PLUCK_SYMBOL(cuDeviceGetAttribute)(
@@ -194,8 +211,8 @@ llvm::json::Object GPU::takeCounters() {
   llvm::json::Value log =
       llvm::cantFail(llvm::json::parse(PLUCK_SYMBOL(ptxsimTakeLog)()));
   llvm::json::Object counters{{"launches", log.getAsArray()->size()}};
-  for (StringRef name :
-       {"global_bytes", "warp_instructions", "mma_instructions", "blocks"}) {
+  for (StringRef name : {"global_bytes", "host_bytes", "warp_instructions",
+                         "mma_instructions", "blocks"}) {
     int64_t total = 0;
     for (const llvm::json::Value &launch : *log.getAsArray()) {
       int64_t count = launch.getAsObject()->getInteger(name).value_or(0);
@@ -207,11 +224,56 @@ llvm::json::Object GPU::takeCounters() {
   return counters;
 }
 
-static std::string findSimulator() {
+static std::string findSimulator(StringRef name) {
   SmallString<128> path(llvm::sys::fs::getMainExecutable(
       "", reinterpret_cast<void *>(&findSimulator)));
   llvm::sys::path::remove_filename(path);
-  return (path + "/../lib/sim/libcuda.so.1").str();
+  return (path + "/../lib/sim/" + name).str();
+}
+
+/// NCCL's few calls are declared here, so that Pluck builds without its header.
+Expected<void *> GPU::connect(const Job &job) {
+  constexpr StringLiteral kName = "libnccl.so.2";
+  std::string path = isSimulator() ? findSimulator(kName) : kName.str();
+  SharedLibrary nccl = {dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL)};
+  if (!nccl.handle)
+    return createStringError(formatv("cannot load NCCL: {0}", dlerror()));
+  struct UniqueId {
+    char bytes[128];
+  } id = {};
+  int (*getUniqueId)(UniqueId *) = nullptr;
+  int (*initRank)(void **, int, UniqueId, int) = nullptr;
+  const char *(*describe)(int) = nullptr;
+  nccl.find(getUniqueId, "ncclGetUniqueId");
+  nccl.find(initRank, "ncclCommInitRank");
+  nccl.find(describe, "ncclGetErrorString");
+  void *comm = nullptr;
+  int result = job.rank == 0 ? getUniqueId(&id) : 0;
+  if (result == 0) {
+    job.broadcast(id.bytes, /*root=*/0);
+    result = initRank(&comm, job.ranks, id, job.rank);
+  }
+  if (result != 0)
+    return createStringError(
+        formatv("cannot start NCCL: {0}", describe(result)));
+  return comm;
+}
+
+Expected<void *> GPU::activate(const Job *job) {
+  int count = 0, ordinal = job && !isSimulator() ? job->localRank : 0;
+  PLUCK_SYMBOL(cuDeviceGetCount)(&count);
+  // A launcher may show each rank only its own GPU.
+  if (count == 1)
+    ordinal = 0;
+  if (ordinal >= count)
+    return createStringError(formatv(
+        "requires a GPU for each rank on this machine, but found {0}", count));
+  CUcontext context = nullptr;
+  if (Error error = PLUCK_CALL(cuDevicePrimaryCtxRetain, &context, ordinal))
+    return error;
+  if (Error error = PLUCK_CALL(cuCtxSetCurrent, context))
+    return error;
+  return job ? connect(*job) : nullptr;
 }
 
 Expected<std::unique_ptr<Device>> Device::open(StringRef kind, StringRef target,
@@ -231,7 +293,7 @@ Expected<std::unique_ptr<Device>> Device::open(StringRef kind, StringRef target,
   if (kind == "cpu" || target == "cpu")
     return std::make_unique<CPU>();
   if (kind == "sim")
-    return GPU::open(findSimulator(), target, seed);
+    return GPU::open(findSimulator("libcuda.so.1"), target, seed);
 
   Expected<std::unique_ptr<Device>> gpu =
       GPU::open("libcuda.so.1", target, seed);

@@ -8,7 +8,7 @@
 #ifndef PLUCK_LIB_RUNNER_DEVICE_H
 #define PLUCK_LIB_RUNNER_DEVICE_H
 
-#include "Runner/HostTensor.h"
+#include "Runner/Job.h"
 #include "llvm/Support/JSON.h"
 
 namespace mlir::pluck {
@@ -22,9 +22,16 @@ public:
   open(StringRef kind, StringRef target, std::optional<uint64_t> seed);
   virtual ~Device() = default;
 
+  /// Makes it current. Each rank of a job takes a GPU of its own, and gets its
+  /// communicator.
+  virtual llvm::Expected<void *> activate(const Job *job) = 0;
   virtual llvm::Expected<void *> allocate(size_t bytes) = 0;
   /// Where the program finds `tensor`, with its contents if it is an input.
   virtual llvm::Expected<void *> place(HostTensor &tensor, bool isInput) = 0;
+  /// The same for an input that stays in the host's memory.
+  virtual llvm::Expected<void *> pin(HostTensor &tensor) {
+    return place(tensor, /*isInput=*/true);
+  }
   virtual llvm::Error fetch(HostTensor &tensor, const void *placed) = 0;
   /// The microseconds that `work` takes. Nothing on the simulator.
   virtual std::optional<double> time(function_ref<void()> work) = 0;

@@ -92,9 +92,11 @@ OwningOpRef<ModuleOp> pluck::readProgram(StringRef path,
 }
 
 static std::error_code writePieces(llvm::raw_fd_ostream &os,
-                                   ArrayRef<StringRef> pieces) {
-  for (StringRef piece : pieces)
+                                   const pluck::OutputFile &file) {
+  for (StringRef piece : file.pieces)
     os << piece;
+  if (file.writeRest)
+    file.writeRest(os);
   os.close();
   std::error_code error = os.error();
   os.clear_error();
@@ -133,7 +135,7 @@ llvm::Error pluck::writeFiles(ArrayRef<OutputFile> files) {
     if (!error) {
       renames.emplace_back(path, temporary);
       llvm::raw_fd_ostream os(descriptor, /*shouldClose=*/true);
-      error = writePieces(os, file.pieces);
+      error = writePieces(os, file);
     }
     if (error)
       return fileError(file.path, error.message());
@@ -142,7 +144,7 @@ llvm::Error pluck::writeFiles(ArrayRef<OutputFile> files) {
     std::error_code error;
     llvm::raw_fd_ostream os(file->path, error);
     if (!error)
-      error = writePieces(os, file->pieces);
+      error = writePieces(os, *file);
     if (error)
       return fileError(file->path, error.message());
   }

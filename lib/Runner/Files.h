@@ -35,6 +35,8 @@ OwningOpRef<ModuleOp> readProgram(StringRef path, llvm::SourceMgr &sources,
 struct OutputFile {
   std::string path;
   SmallVector<StringRef> pieces;
+  /// Writes what follows the pieces, if anything does.
+  std::function<void(raw_ostream &)> writeRest;
 };
 
 /// Writes the files under temporary names, and renames them only once all are

@@ -29,9 +29,40 @@ std::optional<int64_t> pluck::getByteCount(ArrayRef<int64_t> shape,
   return bytes;
 }
 
+void Box::forEachRun(
+    ArrayRef<int64_t> shape, int64_t begin, int64_t end,
+    function_ref<void(int64_t, int64_t, int64_t)> visit) const {
+  // A run covers the last dimension that is cut, and those after it.
+  size_t cut = shape.size();
+  while (cut > 0 && starts[cut - 1] == 0 && sizes[cut - 1] == shape[cut - 1])
+    --cut;
+  if (begin == end)
+    return;
+  if (cut-- == 0)
+    return visit(begin, begin, end - begin);
+  int64_t inner = llvm::product_of(shape.drop_front(cut + 1)),
+          length = shape[cut] * inner;
+  for (int64_t row = begin / length; row * length < end; ++row) {
+    int64_t local = 0, stride = sizes[cut] * inner, rest = row;
+    bool isInside = true;
+    for (size_t i = cut; i-- > 0; rest /= shape[i], stride *= sizes[i]) {
+      int64_t index = rest % shape[i] - starts[i];
+      isInside &= index >= 0 && index < sizes[i];
+      local += index * stride;
+    }
+    int64_t first = row * length + starts[cut] * inner;
+    int64_t from = std::max(first, begin),
+            to =
+                std::min({first + sizes[cut] * inner, (row + 1) * length, end});
+    if (isInside && from < to)
+      visit(from, local + from - first, to - from);
+  }
+}
+
 Expected<HostTensor> HostTensor::allocate(Type element,
                                           ArrayRef<int64_t> shape) {
   HostTensor tensor = {element, llvm::to_vector(shape)};
+  tensor.wholeShape = tensor.shape;
   std::optional<int64_t> bytes = getByteCount(shape, tensor.getElementBytes());
   if (bytes)
     tensor.data = llvm::WritableMemoryBuffer::getNewUninitMemBuffer(
@@ -137,6 +168,8 @@ Expected<HostTensor> pluck::convertTo(HostTensor tensor, Type element,
           formatv("element {0} has no exact value in {1}", i, element));
     result->setBits(i, *bits);
   }
+  if (result)
+    result->wholeShape = tensor.wholeShape;
   return result;
 }
 

@@ -14,6 +14,17 @@
 
 namespace mlir::pluck {
 
+/// A box in a tensor. It may reach past the tensor's end.
+struct Box {
+  /// Calls `visit` with each run that the box shares with the elements from
+  /// `begin` to `end` of a tensor of `shape`: its position there, its position
+  /// in the box, and its length.
+  void forEachRun(ArrayRef<int64_t> shape, int64_t begin, int64_t end,
+                  function_ref<void(int64_t, int64_t, int64_t)> visit) const;
+
+  SmallVector<int64_t> starts, sizes;
+};
+
 /// Dense, row-major and little-endian. A scalar has rank 0.
 struct HostTensor {
   /// Fails if there is not the memory for it.
@@ -33,6 +44,8 @@ struct HostTensor {
   /// Whether its file called it raw bytes. `element` is then an unsigned
   /// integer.
   bool isVoid = false;
+  /// The shape of the tensor that it is a block of, or else its own.
+  SmallVector<int64_t> wholeShape;
 };
 
 /// The bytes of a tensor, or nothing if they overflow.

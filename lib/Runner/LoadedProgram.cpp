@@ -18,8 +18,6 @@
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Program.h"
 
-#include <dlfcn.h>
-
 using namespace mlir;
 using namespace mlir::pluck;
 using llvm::createStringError;
@@ -37,7 +35,8 @@ static std::string emitThunk(const EntryPoint &entry, bool isPlan) {
     types.append(2, "void *");
   } else {
     types.append(llvm::count(entry.inPlaceArguments, std::nullopt), "void *");
-    types.append({"void *", "size_t", "void *"});
+    types.append({"void *", "size_t"});
+    types.append(entry.grid.empty() ? 1 : 2, "void *");
   }
   SmallVector<std::string> arguments;
   for (auto [i, type] : llvm::enumerate(types))
@@ -47,17 +46,18 @@ static std::string emitThunk(const EntryPoint &entry, bool isPlan) {
                  formatCall(entry.cName + (isPlan ? "_plan" : ""), arguments));
 }
 
-static llvm::Error runCompiler(ArrayRef<std::string> arguments) {
-  const char *variable = std::getenv("CC");
+static llvm::Error runCompiler(ArrayRef<std::string> arguments, bool usesMPI) {
+  const char *name = usesMPI ? "MPICC" : "CC";
+  const char *variable = std::getenv(name);
   SmallVector<StringRef> command;
   llvm::SplitString(variable ? variable : "", command);
   if (command.empty())
-    command.push_back("cc");
+    command.push_back(usesMPI ? "mpicc" : "cc");
   llvm::ErrorOr<std::string> compiler =
       llvm::sys::findProgramByName(command.front());
   if (!compiler)
     return createStringError("cannot find the C compiler '" + command.front() +
-                             "'; install one, or set CC");
+                             "'; install one, or set " + name);
   llvm::append_range(command, arguments);
   std::string cause;
   if (llvm::sys::ExecuteAndWait(*compiler, command, std::nullopt, {}, 0, 0,
@@ -67,8 +67,7 @@ static llvm::Error runCompiler(ArrayRef<std::string> arguments) {
   return llvm::Error::success();
 }
 
-llvm::Expected<LoadedProgram>
-LoadedProgram::build(const CompiledProgram &program) {
+llvm::Expected<SharedLibrary> SharedLibrary::build(const Sources &sources) {
   SmallString<128> folder;
   if (std::error_code error =
           llvm::sys::fs::createUniqueDirectory("pluck-run", folder))
@@ -77,36 +76,46 @@ LoadedProgram::build(const CompiledProgram &program) {
   llvm::scope_exit cleanUp(
       [&] { std::ignore = llvm::sys::fs::remove_directories(folder); });
   std::string base = (folder + "/program").str();
-  const EntryPoint &entry = program.entryPoints.front();
-  std::string thunks = emitThunk(entry, true) + emitThunk(entry, false);
-  if (llvm::Error error = writeFiles({{base + ".c", {program.source, thunks}},
-                                      {base + ".o", {program.object}}}))
+  if (llvm::Error error = writeFiles(
+          {{base + ".c", {sources.source}}, {base + ".o", {sources.object}}}))
     return error;
 
   std::vector<std::string> arguments = {"-O1",       "-shared", "-fPIC",
                                         base + ".c", "-o",      base + ".so"};
-  if (!program.object.empty()) {
+  if (!sources.object.empty())
     llvm::append_values(arguments, base + ".o", "-L" PLUCK_LLVM_LIBRARY_DIR,
                         "-Wl,-rpath," PLUCK_LLVM_LIBRARY_DIR, "-lomp", "-lm");
-  } else if (std::optional<std::string> header =
-                 findToolkitFile("include/cuda.h")) {
-    arguments.push_back("-I" + llvm::sys::path::parent_path(*header).str());
-  }
-  if (llvm::Error error = runCompiler(arguments))
+  for (StringRef name : {"include/cuda.h", "../nccl/include/nccl.h"})
+    if (std::optional<std::string> header = findToolkitFile(name);
+        header && sources.usesCUDA)
+      arguments.push_back("-I" + llvm::sys::path::parent_path(*header).str());
+  if (llvm::Error error = runCompiler(arguments, sources.usesMPI))
     return error;
 
-  void *library = dlopen((base + ".so").c_str(), RTLD_NOW);
-  if (!library)
+  // MPI's own plugins need its symbols.
+  void *handle =
+      dlopen((base + ".so").c_str(),
+             RTLD_NOW | (sources.usesMPI ? RTLD_GLOBAL : RTLD_LOCAL));
+  if (!handle)
     return createStringError(
         formatv("cannot load the generated code: {0}", dlerror()));
+  return SharedLibrary{handle};
+}
+
+llvm::Expected<LoadedProgram>
+LoadedProgram::build(const CompiledProgram &program) {
+  const EntryPoint &entry = program.entryPoints.front();
+  bool isForCPU = !program.object.empty();
+  llvm::Expected<SharedLibrary> library = SharedLibrary::build(
+      {program.source + emitThunk(entry, true) + emitThunk(entry, false),
+       program.object, !isForCPU, isForCPU && !entry.grid.empty()});
+  if (!library)
+    return library.takeError();
   LoadedProgram loaded{};
-  auto find = [&]<typename T>(T &function, const std::string &name) {
-    function = reinterpret_cast<T>(dlsym(library, name.c_str()));
-  };
-  find(loaded.plan, "pluck_thunk_plan");
-  find(loaded.call, "pluck_thunk_call");
-  find(loaded.load, program.prefix + "_load");
-  find(loaded.check, program.prefix + "_check");
-  find(loaded.error, program.prefix + "_error");
+  library->find(loaded.plan, "pluck_thunk_plan");
+  library->find(loaded.call, "pluck_thunk_call");
+  library->find(loaded.load, program.prefix + "_load");
+  library->find(loaded.check, program.prefix + "_check");
+  library->find(loaded.error, program.prefix + "_error");
   return loaded;
 }

@@ -44,24 +44,34 @@ Expected<func::FuncOp> pluck::chooseEntry(ModuleOp program, StringRef name) {
   return chosen;
 }
 
+static Box getBox(const Job *job, size_t tensor, ArrayRef<int64_t> shape) {
+  return job ? job->getBlock(tensor, shape)
+             : Box{SmallVector<int64_t>(shape.size()), llvm::to_vector(shape)};
+}
+
 static Expected<HostTensor> readInput(StringRef source, Type type,
-                                      bool allowsCast) {
+                                      bool allowsCast, const Job *job,
+                                      size_t number) {
   auto tensorType = dyn_cast<RankedTensorType>(type);
   if (!tensorType)
     return parseScalar(source, type);
-  Expected<HostTensor> tensor = readTensor(source, *type.getContext());
+  Expected<HostTensor> tensor = readTensor(
+      source, *type.getContext(),
+      [&](ArrayRef<int64_t> shape) -> Expected<Box> {
+        if (succeeded(verifyCompatibleShape(shape, tensorType.getShape())))
+          return getBox(job, number, shape);
+        return createStringError(
+            formatv("has the shape [{0}], but the argument is a {1}",
+                    llvm::make_range(shape.begin(), shape.end()), type));
+      });
   if (!tensor)
     return tensor;
-  if (failed(verifyCompatibleShape(tensor->shape, tensorType.getShape())))
-    return createStringError(formatv(
-        "has the shape [{0}], but the argument is a {1}",
-        llvm::make_range(tensor->shape.begin(), tensor->shape.end()), type));
   return convertTo(std::move(*tensor), tensorType.getElementType(), allowsCast);
 }
 
 Expected<std::vector<HostTensor>>
 pluck::readInputs(func::FuncOp entry, ArrayRef<std::string> sources,
-                  bool allowsCast) {
+                  bool allowsCast, const Job *job) {
   if (sources.size() != entry.getNumArguments())
     return createStringError(
         formatv("@{0} requires {1} --input, but found {2}; its type is {3}",
@@ -69,7 +79,8 @@ pluck::readInputs(func::FuncOp entry, ArrayRef<std::string> sources,
                 entry.getFunctionType()));
   std::vector<HostTensor> inputs;
   for (auto [source, type] : llvm::zip(sources, entry.getArgumentTypes())) {
-    Expected<HostTensor> input = readInput(source, type, allowsCast);
+    Expected<HostTensor> input =
+        readInput(source, type, allowsCast, job, inputs.size());
     if (!input)
       return fileError(formatv("{0} (argument {1})", source, inputs.size()),
                        llvm::toString(input.takeError()));
@@ -93,7 +104,7 @@ public:
       return addValue(input.data->getBufferStart());
     for (int64_t i = 0; i < tensor.getRank(); ++i)
       if (tensor.isDynamicDim(i))
-        addValue(&input.shape[i]);
+        addValue(&input.wholeShape[i]);
   }
   void **get() { return addresses.data(); }
 
@@ -104,11 +115,13 @@ private:
 
 class Call {
 public:
-  Call(const LoadedProgram &program, const EntryPoint &entry, Device &device)
-      : program(program), entry(entry), type(entry.type), device(device) {}
+  Call(const LoadedProgram &program, const EntryPoint &entry, Device &device,
+       const RunOptions &options)
+      : program(program), entry(entry), type(entry.type), device(device),
+        options(options) {}
 
   Error plan(MutableArrayRef<HostTensor> inputs);
-  Error place(MutableArrayRef<HostTensor> inputs);
+  Error place(MutableArrayRef<HostTensor> inputs, void *comm);
   Expected<RunResult> run(unsigned repeat);
 
 private:
@@ -121,6 +134,7 @@ private:
   const EntryPoint &entry;
   FunctionType type;
   Device &device;
+  const RunOptions &options;
   size_t workspaceBytes = 0;
   RunResult outcome;
   Arguments arguments;
@@ -140,19 +154,23 @@ Error Call::plan(MutableArrayRef<HostTensor> inputs) {
   int64_t *next = dynamicSizes.begin();
   for (Type resultType : type.getResults()) {
     auto tensor = cast<RankedTensorType>(resultType);
-    Expected<HostTensor> result = HostTensor::allocate(
-        tensor.getElementType(),
+    SmallVector<int64_t> shape =
         llvm::map_to_vector(tensor.getShape(), [&](int64_t size) {
           return ShapedType::isDynamic(size) ? *next++ : size;
-        }));
+        });
+    Expected<HostTensor> result = HostTensor::allocate(
+        tensor.getElementType(),
+        getBox(options.job, inputs.size() + outcome.results.size(), shape)
+            .sizes);
     if (!result)
       return result.takeError();
+    result->wholeShape = shape;
     outcome.results.push_back(std::move(*result));
   }
   return Error::success();
 }
 
-Error Call::place(MutableArrayRef<HostTensor> inputs) {
+Error Call::place(MutableArrayRef<HostTensor> inputs, void *comm) {
   void *last = nullptr;
   auto add = [&](Expected<void *> placed) {
     if (placed)
@@ -162,7 +180,10 @@ Error Call::place(MutableArrayRef<HostTensor> inputs) {
   SmallVector<void *> placedInputs;
   for (auto [input, inputType] : llvm::zip(inputs, type.getInputs())) {
     if (isa<TensorType>(inputType))
-      if (Error error = add(device.place(input, /*isInput=*/true)))
+      if (Error error =
+              add(llvm::is_contained(options.pinned, placedInputs.size())
+                      ? device.pin(input)
+                      : device.place(input, /*isInput=*/true)))
         return error;
     placedInputs.push_back(last);
     arguments.addDescription(input, inputType);
@@ -177,6 +198,8 @@ Error Call::place(MutableArrayRef<HostTensor> inputs) {
   if (Error error = add(device.allocate(workspaceBytes)))
     return error;
   arguments.addValue(&workspaceBytes);
+  if (options.job)
+    arguments.addPointer(comm);
   arguments.addPointer(nullptr);
   return check(program.load());
 }
@@ -217,14 +240,24 @@ Error Call::measure(unsigned repeat) {
 
 Expected<RunResult> pluck::run(const CompiledProgram &program, Device &device,
                                MutableArrayRef<HostTensor> inputs,
-                               unsigned repeat) {
+                               const RunOptions &options) {
+  for (unsigned number : options.pinned)
+    if (FunctionType type = program.entryPoints.front().type;
+        number >= inputs.size() || !isa<TensorType>(type.getInput(number)))
+      return createStringError(
+          formatv("requires --pinned to be the number of a tensor argument, "
+                  "from 0, but found {0}",
+                  number));
+  Expected<void *> comm = device.activate(options.job);
+  if (!comm)
+    return comm.takeError();
   Expected<LoadedProgram> loaded = LoadedProgram::build(program);
   if (!loaded)
     return loaded.takeError();
-  Call call(*loaded, program.entryPoints.front(), device);
+  Call call(*loaded, program.entryPoints.front(), device, options);
   if (Error error = call.plan(inputs))
     return error;
-  if (Error error = call.place(inputs))
+  if (Error error = call.place(inputs, *comm))
     return error;
-  return call.run(repeat);
+  return call.run(options.repeat);
 }

@@ -19,8 +19,10 @@ namespace mlir::pluck {
 llvm::Expected<func::FuncOp> chooseEntry(ModuleOp program, StringRef name);
 
 /// Reads a file or a number for each argument, and checks it against its type.
+/// A rank of a job reads only its block.
 llvm::Expected<std::vector<HostTensor>>
-readInputs(func::FuncOp entry, ArrayRef<std::string> sources, bool allowsCast);
+readInputs(func::FuncOp entry, ArrayRef<std::string> sources, bool allowsCast,
+           const Job *job);
 
 struct RunResult {
   std::vector<HostTensor> results;
@@ -29,10 +31,18 @@ struct RunResult {
   llvm::json::Object statistics;
 };
 
-/// Calls the program's entry once, and then `repeat` more times to time it.
+struct RunOptions {
+  /// The further calls to time.
+  unsigned repeat = 0;
+  /// The arguments that stay in the host's memory.
+  ArrayRef<unsigned> pinned;
+  const Job *job = nullptr;
+};
+
+/// Calls the program's entry. A rank of a job gets its blocks of the results.
 llvm::Expected<RunResult> run(const CompiledProgram &program, Device &device,
                               MutableArrayRef<HostTensor> inputs,
-                              unsigned repeat);
+                              const RunOptions &options);
 
 } // namespace mlir::pluck
 

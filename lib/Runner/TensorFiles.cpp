@@ -16,6 +16,8 @@
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/Regex.h"
 
+#include <sys/mman.h>
+
 using namespace mlir;
 using namespace mlir::pluck;
 using llvm::createStringError;
@@ -48,8 +50,19 @@ static Expected<StringRef> takeHeader(StringRef &contents, size_t lengthBytes,
   return header;
 }
 
-static Expected<HostTensor> copyData(Type element, ArrayRef<int64_t> shape,
-                                     StringRef data) {
+namespace {
+/// A tensor as it lies in its file.
+struct StoredTensor {
+  Type element;
+  SmallVector<int64_t> shape;
+  StringRef data;
+  bool isVoid = false, isFortran = false, isBigEndian = false;
+};
+} // namespace
+
+static llvm::Error checkSize(const StoredTensor &stored) {
+  const auto &[element, shape, data] =
+      std::tie(stored.element, stored.shape, stored.data);
   if (shape.size() > kMaxRank)
     return createStringError(
         formatv("has rank {0}, past the limit of {1}", shape.size(), kMaxRank));
@@ -63,25 +76,54 @@ static Expected<HostTensor> copyData(Type element, ArrayRef<int64_t> shape,
                 data.size() < static_cast<size_t>(*bytes) ? "is truncated"
                                                           : "is too long",
                 *bytes, data.size()));
-  Expected<HostTensor> tensor = HostTensor::allocate(element, shape);
-  if (tensor)
-    llvm::copy(data, tensor->data->getBufferStart());
-  return tensor;
+  return llvm::Error::success();
 }
 
-/// Rewrites `tensor` from `data`, in which the first index runs fastest.
-static void fromFortranOrder(HostTensor &tensor, StringRef data) {
-  size_t bytes = tensor.getElementBytes();
-  for (size_t from = 0; from < tensor.getElementCount(); ++from) {
-    size_t to = 0;
-    size_t rest = from;
-    for (int64_t size : tensor.shape) {
-      to = to * size + rest % size;
-      rest /= size;
+/// Copies a box of `stored`. It gives back the file's pages as it goes, so that
+/// a rank never holds more of a table than its block.
+static void copyBox(const StoredTensor &stored, const Box &box,
+                    HostTensor &tensor, llvm::MemoryBuffer &file) {
+  constexpr int64_t kStepBytes = 4 << 20;
+  auto width = static_cast<int64_t>(tensor.getElementBytes());
+  auto copy = [&](int64_t from, int64_t to, int64_t count) {
+    std::memcpy(tensor.data->getBufferStart() + to * width,
+                stored.data.data() + from * width, count * width);
+  };
+  // In Fortran's order, the file holds the transposed tensor.
+  auto arrange = [&](SmallVector<int64_t> list) {
+    return stored.isFortran ? llvm::to_vector(llvm::reverse(list)) : list;
+  };
+  auto transpose = [&](int64_t from, int64_t first, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) {
+      int64_t to = 0, rest = first + i;
+      for (int64_t size : box.sizes) {
+        to = to * size + rest % size;
+        rest /= size;
+      }
+      copy(from + i, to, 1);
     }
-    std::memcpy(tensor.data->getBufferStart() + to * bytes,
-                data.data() + from * bytes, bytes);
+  };
+  if (box.sizes != stored.shape ||
+      llvm::any_of(box.starts, [](int64_t start) { return start != 0; }))
+    llvm::fill(tensor.data->getBuffer(), 0);
+  Box arranged = {arrange(box.starts), arrange(box.sizes)};
+  auto total = static_cast<int64_t>(stored.data.size()) / width;
+  for (int64_t begin = 0; begin < total; begin += kStepBytes / width) {
+    arranged.forEachRun(arrange(stored.shape), begin,
+                        std::min(total, begin + kStepBytes / width),
+                        [&](int64_t from, int64_t to, int64_t count) {
+                          stored.isFortran ? transpose(from, to, count)
+                                           : copy(from, to, count);
+                        });
+    // `dontNeedIfMmap` has no effect on Linux.
+    if (file.getBufferKind() == llvm::MemoryBuffer::MemoryBuffer_MMap)
+      madvise(const_cast<char *>(file.getBufferStart()), file.getBufferSize(),
+              MADV_DONTNEED);
   }
+  for (char *first = tensor.data->getBufferStart();
+       stored.isBigEndian && first != tensor.data->getBufferEnd();
+       first += width)
+    std::reverse(first, first + width);
 }
 
 static Type getNpyType(char kind, unsigned bytes, MLIRContext &context) {
@@ -94,7 +136,8 @@ static Type getNpyType(char kind, unsigned bytes, MLIRContext &context) {
                                       : IntegerType::Unsigned);
 }
 
-static Expected<HostTensor> readNpy(StringRef contents, MLIRContext &context) {
+static Expected<StoredTensor> readNpy(StringRef contents,
+                                      MLIRContext &context) {
   if (!contents.consume_front(kNpyMagic) || contents.size() < 2 ||
       contents[0] < 1 || contents[0] > 3)
     return createStringError(
@@ -133,19 +176,10 @@ static Expected<HostTensor> readNpy(StringRef contents, MLIRContext &context) {
         size.trim(" L").getAsInteger(10, shape.emplace_back()))
       return createStringError("has a shape that is damaged or too large");
 
-  Expected<HostTensor> tensor = copyData(element, shape, contents);
-  if (!tensor)
-    return tensor;
-  tensor->isVoid = (*descr)[1] == 'V' || descr->ends_with("f1");
-  if (order == "True")
-    fromFortranOrder(*tensor, contents);
-  for (size_t i = 0; descr->front() == '>' && i < tensor->getElementCount();
-       ++i) {
-    char *first =
-        tensor->data->getBufferStart() + i * tensor->getElementBytes();
-    std::reverse(first, first + tensor->getElementBytes());
-  }
-  return tensor;
+  return StoredTensor{
+      element,         shape,
+      contents,        (*descr)[1] == 'V' || descr->ends_with("f1"),
+      order == "True", descr->front() == '>'};
 }
 
 static Type getSafetensorsType(StringRef name, MLIRContext &context) {
@@ -162,8 +196,8 @@ static Type getSafetensorsType(StringRef name, MLIRContext &context) {
   return spelling.empty() ? Type() : parseType(spelling, &context);
 }
 
-static Expected<HostTensor> readSafetensors(StringRef contents, StringRef name,
-                                            MLIRContext &context) {
+static Expected<StoredTensor>
+readSafetensors(StringRef contents, StringRef name, MLIRContext &context) {
   Expected<StringRef> header = takeHeader(contents, 8, kMaxSafetensorsHeader);
   if (!header)
     return header.takeError();
@@ -198,10 +232,12 @@ static Expected<HostTensor> readSafetensors(StringRef contents, StringRef name,
   if (!element)
     return createStringError(
         formatv("holds '{0}', which is not a type that Pluck has", type));
-  return copyData(element, shape, contents.slice(range[0], range[1]));
+  return StoredTensor{element, llvm::to_vector(shape),
+                      contents.slice(range[0], range[1])};
 }
 
-Expected<HostTensor> pluck::readTensor(StringRef source, MLIRContext &context) {
+Expected<HostTensor> pluck::readTensor(StringRef source, MLIRContext &context,
+                                       ChooseBox choose) {
   constexpr StringLiteral kMarker = ".safetensors:";
   size_t marker = source.find(kMarker);
   bool isSafetensors = marker != StringRef::npos;
@@ -211,10 +247,26 @@ Expected<HostTensor> pluck::readTensor(StringRef source, MLIRContext &context) {
                                           /*RequiresNullTerminator=*/false);
   if (!file)
     return createStringError(file.getError().message());
-  if (isSafetensors)
-    return readSafetensors((*file)->getBuffer(),
-                           source.drop_front(path.size() + 1), context);
-  return readNpy((*file)->getBuffer(), context);
+  Expected<StoredTensor> stored =
+      isSafetensors
+          ? readSafetensors((*file)->getBuffer(),
+                            source.drop_front(path.size() + 1), context)
+          : readNpy((*file)->getBuffer(), context);
+  if (!stored)
+    return stored.takeError();
+  if (llvm::Error error = checkSize(*stored))
+    return error;
+  Expected<Box> box = choose(stored->shape);
+  if (!box)
+    return box.takeError();
+  Expected<HostTensor> tensor =
+      HostTensor::allocate(stored->element, box->sizes);
+  if (!tensor)
+    return tensor;
+  tensor->isVoid = stored->isVoid;
+  tensor->wholeShape = stored->shape;
+  copyBox(*stored, *box, *tensor, **file);
+  return tensor;
 }
 
 std::string pluck::getNpyHeader(const HostTensor &tensor) {
@@ -227,7 +279,7 @@ std::string pluck::getNpyHeader(const HostTensor &tensor) {
       formatv("{{'descr': '{0}{1}{2}', 'fortran_order': False, 'shape': (",
               tensor.getElementBytes() == 1 ? '|' : '<', kind,
               tensor.getElementBytes());
-  for (int64_t size : tensor.shape)
+  for (int64_t size : tensor.wholeShape)
     text += std::to_string(size) + ", ";
   text += "), }";
   // With the 10 bytes before it and its newline, it fills a multiple of 64.

@@ -12,8 +12,13 @@
 
 namespace mlir::pluck {
 
-/// Reads `FILE.npy` or `FILE.safetensors:NAME`. An error says only the cause.
-llvm::Expected<HostTensor> readTensor(StringRef source, MLIRContext &context);
+/// Checks a file's shape, and says what to read of it.
+using ChooseBox = function_ref<llvm::Expected<Box>(ArrayRef<int64_t>)>;
+
+/// Reads a box of `FILE.npy` or `FILE.safetensors:NAME`, with zeros past the
+/// tensor's end. An error says only the cause.
+llvm::Expected<HostTensor> readTensor(StringRef source, MLIRContext &context,
+                                      ChooseBox choose);
 
 /// What precedes the data in a `.npy` file.
 std::string getNpyHeader(const HostTensor &tensor);

@@ -51,3 +51,17 @@ if(is_13 AND EXISTS "${PLUCK_CUDA_ROOT}/include/crt/host_defines.h")
   target_link_options(PluckSimulatorRuntime PRIVATE
     "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Runtime/Exports.map")
 endif()
+
+# The stand-in for NCCL needs its header, and MPI.
+find_package(MPI QUIET COMPONENTS C)
+find_path(PLUCK_NCCL_INCLUDE_DIR nccl.h
+  HINTS "${PLUCK_CUDA_ROOT}/include" "${PLUCK_CUDA_ROOT}/../nccl/include")
+if(MPI_C_FOUND AND PLUCK_NCCL_INCLUDE_DIR AND TARGET PluckSimulatorRuntime)
+  add_simulator_library(PluckSimulatorNCCL 2 NCCL/NCCL.cpp)
+  set_target_properties(PluckSimulatorNCCL PROPERTIES OUTPUT_NAME nccl)
+  target_compile_definitions(PluckSimulatorNCCL PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+  target_include_directories(PluckSimulatorNCCL SYSTEM PRIVATE "${PLUCK_NCCL_INCLUDE_DIR}")
+  target_link_libraries(PluckSimulatorNCCL PRIVATE PluckSimulator MPI::MPI_C)
+  target_link_options(PluckSimulatorNCCL PRIVATE
+    "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/NCCL/Exports.map")
+endif()

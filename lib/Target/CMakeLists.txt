@@ -1,10 +1,6 @@
 # The parts of the C runtime, as string literals for Source.cpp.
-foreach(part Common CPU CUDA)
-  set(source "${CMAKE_CURRENT_SOURCE_DIR}/C/Runtime/${part}.inc")
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${source}")
-  file(READ "${source}" text)
-  file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/include/Runtime${part}.inc"
-    CONTENT "R\"runtime(@text@)runtime\"" @ONLY)
+foreach(part Common CPU CUDA Groups MPI NCCL)
+  pluck_embed_text(C/Runtime/${part}.inc Runtime${part}.inc)
 endforeach()
 file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/include/BuildPaths.inc" CONTENT [[
 #define PLUCK_CUDA_ROOT "@PLUCK_CUDA_ROOT@"

@@ -41,6 +41,9 @@ struct Options {
       cl::desc("For each result: where to write it (default: print them)")};
   cl::opt<bool> cast{"cast", cl::cat(category),
                      cl::desc("Convert inputs to the arguments' types")};
+  cl::list<unsigned> pinned{
+      "pinned", cl::value_desc("N"), cl::cat(category),
+      cl::desc("Keep argument N (from 0) in pinned host memory")};
   cl::opt<std::string> stats{
       "stats", cl::value_desc("S.json"), cl::cat(category),
       cl::desc("Where to write the workspace's size, times and counters")};
@@ -52,14 +55,41 @@ struct Options {
 };
 } // namespace
 
-static llvm::Error deliver(const Options &options, RunResult &outcome) {
+/// Puts the whole results in the place of rank 0's blocks.
+static llvm::Expected<std::vector<HostTensor>>
+collectResults(const Job &job, ArrayRef<HostTensor> blocks) {
+  std::vector<HostTensor> results;
+  for (auto [i, block] : llvm::enumerate(blocks)) {
+    llvm::Expected<HostTensor> whole =
+        HostTensor::allocate(block.element, block.wholeShape);
+    if (!whole)
+      return whole.takeError();
+    std::string bytes;
+    llvm::raw_string_ostream os(bytes);
+    job.collect(blocks, i, os);
+    llvm::copy(bytes, whole->data->getBufferStart());
+    results.push_back(std::move(*whole));
+  }
+  return results;
+}
+
+static llvm::Error deliver(const Options &options, RunResult &outcome,
+                           const Job *job) {
   std::deque<std::string> texts;
   SmallVector<OutputFile, 0> files;
-  for (auto [path, result] : llvm::zip(options.outputs, outcome.results))
-    files.push_back(
-        {path,
-         {texts.emplace_back(getNpyHeader(result)),
-          {result.data->getBufferStart(), result.data->getBufferSize()}}});
+  for (size_t i = 0; i < options.outputs.size(); ++i)
+    files.push_back({options.outputs[i],
+                     {texts.emplace_back(getNpyHeader(outcome.results[i]))},
+                     [&, i](raw_ostream &os) {
+                       if (job)
+                         return job->collect(outcome.results, i, os);
+                       os.write(outcome.results[i].data->getBufferStart(),
+                                outcome.results[i].data->getBufferSize());
+                     }});
+  if (job && options.outputs.empty())
+    if (llvm::Error error =
+            collectResults(*job, outcome.results).moveInto(outcome.results))
+      return error;
   std::optional<double> median = outcome.statistics.getNumber("median_us");
   if (!options.stats.empty())
     files.push_back(
@@ -80,6 +110,32 @@ static llvm::Error deliver(const Options &options, RunResult &outcome) {
   if (median && options.stats.empty())
     llvm::errs() << llvm::formatv("median: {0:f1} us\n", *median);
   return llvm::Error::success();
+}
+
+static int execute(Tool &tool, const Options &options,
+                   const CompiledProgram &program, func::FuncOp entry,
+                   Device &device, const Job *job) {
+  llvm::Expected<std::vector<HostTensor>> inputs =
+      readInputs(entry, options.inputs, options.cast, job);
+  if (!inputs)
+    return tool.fail(inputs.takeError());
+  std::vector<unsigned> pinned(options.pinned.begin(), options.pinned.end());
+  llvm::Expected<RunResult> outcome =
+      run(program, device, *inputs, {options.repeat, pinned, job});
+  if (!outcome)
+    return tool.fail(outcome.takeError(),
+                     device.hasDefect() ? DefectInKernel : Refused);
+  bool isFirst = !job || job->rank == 0;
+  if (job)
+    outcome->fault = job->share(outcome->fault);
+  if (llvm::Error error =
+          isFirst ? deliver(options, *outcome, job) : llvm::Error::success())
+    return tool.fail(std::move(error));
+  if (job)
+    job->serve(outcome->results);
+  if (isFirst && !outcome->fault.empty())
+    return tool.fail(llvm::createStringError(outcome->fault), FaultInData);
+  return Success;
 }
 
 int main(int argc, char **argv) {
@@ -112,19 +168,12 @@ int main(int argc, char **argv) {
                          !options.flags.noFusion, options.flags.remarks});
   if (failed(compiled))
     return Refused;
-  llvm::Expected<std::vector<HostTensor>> inputs =
-      readInputs(*entry, options.inputs, options.cast);
-  if (!inputs)
-    return tool.fail(inputs.takeError());
-
-  llvm::Expected<RunResult> outcome =
-      run(*compiled, **device, *inputs, options.repeat);
-  if (!outcome)
-    return tool.fail(outcome.takeError(),
-                     (*device)->hasDefect() ? DefectInKernel : Refused);
-  if (llvm::Error error = deliver(options, *outcome))
-    return tool.fail(std::move(error));
-  if (!outcome->fault.empty())
-    return tool.fail(llvm::createStringError(outcome->fault), FaultInData);
-  return Success;
+  llvm::Expected<std::unique_ptr<Job>> job =
+      Job::start(compiled->entryPoints.front());
+  if (!job)
+    return tool.fail(job.takeError());
+  int status = execute(tool, options, *compiled, *entry, **device, job->get());
+  if (*job)
+    (*job)->end(status == FaultInData ? Success : status);
+  return status;
 }

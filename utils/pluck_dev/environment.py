@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -24,6 +25,8 @@ PACKAGES: dict[str, str | Path] = {
     "clang-22": "clang++-22",
     "lld-22": LLVM / "bin/ld.lld",
     "g++": "g++",
+    "openmpi-bin": "mpirun",
+    "libopenmpi-dev": "usr/lib/" + platform.machine() + "-linux-gnu/openmpi/include/mpi.h",
     "cmake": "cmake",
     "ninja-build": "ninja",
     "ccache": "ccache",

@@ -31,6 +31,9 @@ void populateRaiseToPluckPatterns(RewritePatternSet &patterns);
 void populatePluckToLinalgPatterns(RewritePatternSet &patterns,
                                    bool reportFaults = false);
 
+/// Gives ShardingInterface to the ops that can be cut along some dimension.
+void registerShardingModels(DialectRegistry &registry);
+
 } // namespace mlir::pluck
 
 #endif // PLUCK_CONVERSION_PASSES_H

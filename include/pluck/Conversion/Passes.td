@@ -37,6 +37,32 @@ def ConvertPluckToLinalgPass : Pass<"convert-pluck-to-linalg", "::mlir::ModuleOp
   ];
 }
 
+class Pluck_ShardingPass<string name> : Pass<name, "::mlir::ModuleOp"> {
+  let dependentDialects = [
+    "PluckDialect", "::mlir::linalg::LinalgDialect", "::mlir::scf::SCFDialect"
+  ];
+}
+
+def PartitionPass : Pluck_ShardingPass<"pluck-partition"> {
+  let summary = "Turns a function with `shard.shard` annotations into each device's program";
+  let description = [{
+    It inserts the collectives of upstream's `shard` dialect. Sizes need not divide,
+    and may be dynamic. [Sharding](sharding.md) gives the rules.
+  }];
+}
+
+def LowerCollectivesPass : Pluck_ShardingPass<"pluck-lower-collectives"> {
+  let summary = "Lowers the collectives of partitioned functions to `pluck.collective`";
+  let description = [{
+    Each such function gets its device's rank as a last argument.
+  }];
+}
+
+def EmitCollectivesPass : Pass<"pluck-emit-collectives", "::mlir::ModuleOp"> {
+  let summary = "Turns each `pluck.collective` on memrefs into a call of the C runtime";
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::memref::MemRefDialect"];
+}
+
 class Pluck_ElementsPass<string name> : Pass<name, "::mlir::ModuleOp"> {
   let dependentDialects = [
     "PluckDialect", "::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",

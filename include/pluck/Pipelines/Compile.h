@@ -41,6 +41,11 @@ struct EntryPoint {
   FunctionType type;
   /// For each result, the argument whose place it takes, if any.
   std::vector<std::optional<unsigned>> inPlaceArguments;
+  /// The shape of its grid of devices. Empty unless it is sharded.
+  std::vector<int64_t> grid;
+  /// Then also, for each argument and each result, the axes that split each
+  /// dimension.
+  std::vector<std::vector<std::vector<int>>> splits;
 };
 
 struct CompiledProgram {

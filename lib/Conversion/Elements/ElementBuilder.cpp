@@ -130,8 +130,7 @@ void ElementBuilder::require(const Pred &holds, const Twine &rule,
   if (holds.known() != 1)
     RequireOp::create(
         *this, holds.get(),
-        ("'" + replaced->getName().getStringRef() + "' op requires " + rule)
-            .str(),
+        ("'" + subject.getStringRef() + "' op requires " + rule).str(),
         toIndices({found, expected}));
 }
 

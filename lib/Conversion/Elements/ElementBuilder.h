@@ -18,7 +18,7 @@ namespace mlir::pluck {
 class ElementBuilder : public TensorBuilder {
 public:
   explicit ElementBuilder(Operation *op)
-      : TensorBuilder(op, /*reportFaults=*/false) {}
+      : TensorBuilder(op, /*reportFaults=*/false), subject(op->getName()) {}
 
   /// An element op.
   Value elements(Type type, ArrayRef<Int> sizes,
@@ -52,11 +52,21 @@ public:
     require(found == expected, what + " to be {1}, but found {0}", found,
             expected);
   }
+
+  /// The op that those errors name.
+  OperationName subject;
 };
 
 /// Rewrites the arith and math in `element` so that no value traps, and every
 /// target rounds at the same places, with or without fusion.
 void settleArithmetic(linalg::GenericOp element);
+
+/// The op that folds a term into the one result, if the order does not matter
+/// to it.
+Operation *findCombiner(linalg::LinalgOp op);
+/// Whether `op` sums the products of two matrices of one float type, in batches
+/// or not.
+bool isProduct(linalg::LinalgOp op);
 
 /// Each gives the op's results, or none if it does not know the op.
 SmallVector<Value> lowerLinalgOp(ElementBuilder &b, Operation *op,

@@ -25,7 +25,6 @@ private:
   Value readOperand(OpOperand &operand, ArrayRef<Int> loops, AffineMap ownMap);
   SmallVector<Value> runBody(ArrayRef<Int> loops, ValueRange accumulators,
                              AffineMap ownMap);
-  Operation *findCombiner();
   Value reduceInAnyOrder(Operation *combiner, Value initial,
                          function_ref<SmallVector<Int>(const Int &)> loopsAt);
 
@@ -111,9 +110,7 @@ SmallVector<Value> StructuredLowering::runBody(ArrayRef<Int> loops,
   return b.inlineBlock(*op.getBlock(), arguments, loops);
 }
 
-/// The op that folds a term into the one result, if the order does not matter
-/// to it.
-Operation *StructuredLowering::findCombiner() {
+Operation *findCombiner(linalg::LinalgOp op) {
   BlockArgument accumulator = op.getBlock()->getArguments().back();
   Operation *combiner =
       op.getBlock()->getTerminator()->getOperand(0).getDefiningOp();
@@ -178,7 +175,7 @@ Value StructuredLowering::lower(unsigned result) {
           initial.push_back(readOperand(operand, loopsAt(b.i64(0)), map));
         if (reduced.empty())
           return runBody(loopsAt(b.i64(0)), initial, map)[result];
-        if (Operation *combiner = findCombiner())
+        if (Operation *combiner = findCombiner(op))
           return reduceInAnyOrder(combiner, initial.front(), loopsAt);
 
         Value begin = b.i64(0).get();
@@ -193,9 +190,7 @@ Value StructuredLowering::lower(unsigned result) {
       });
 }
 
-/// Whether `op` sums the products of two matrices of one float type, in batches
-/// or not.
-static bool isProduct(linalg::LinalgOp op) {
+bool isProduct(linalg::LinalgOp op) {
   if (!linalg::isaContractionOpInterface(op))
     return false;
   FailureOr<linalg::ContractionDimensions> dims =

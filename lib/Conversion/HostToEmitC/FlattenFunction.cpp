@@ -8,6 +8,7 @@
 #include "Conversion/HostToEmitC/FlattenFunction.h"
 
 #include "Conversion/HostToEmitC/CText.h"
+#include "Dialect/Pluck/IR/Collectives.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/EmitC/IR/EmitC.h"
@@ -169,6 +170,16 @@ LogicalResult Flattener::copyOp(Operation *op) {
       .Case([&](arith::ConstantOp constant) { copyConstant(constant); })
       .Case([&](RequireOp require) { copyRequire(require); })
       .Case([&](gpu::LaunchFuncOp launch) { copyLaunch(launch); })
+      .Case([&](func::CallOp call) {
+        SmallVector<Value> arguments = {context};
+        for (Value operand : call.getOperands())
+          arguments.push_back(get(operand));
+        if (call.getCallee() == kCollectiveFunction)
+          verbatim(kCollectiveFunction + "({}, {}, {}, {}, {}, {}, {}, {});",
+                   arguments);
+        else
+          result = op->emitOpError("cannot run on the host");
+      })
       .Case([&](func::ReturnOp terminator) { copyReturn(terminator); })
       .Case<arith::IndexCastOp, arith::IndexCastUIOp>([&](auto cast) {
         values.map(cast.getResult(),

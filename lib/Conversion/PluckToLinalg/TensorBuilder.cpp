@@ -58,11 +58,16 @@ Tensor TensorBuilder::empty(Type type, ArrayRef<Int> sizes) {
   return {*this, tensor::EmptyOp::create(*this, type, toIndices(dynamic))};
 }
 
-Tensor TensorBuilder::scratch(Type element, ArrayRef<Int> sizes) {
+RankedTensorType TensorBuilder::getKnownType(Type element,
+                                             ArrayRef<Int> sizes) {
   SmallVector<int64_t> shape = llvm::map_to_vector(sizes, [](const Int &size) {
     return size.known().value_or(ShapedType::kDynamic);
   });
-  return empty(RankedTensorType::get(shape, element), sizes);
+  return RankedTensorType::get(shape, element);
+}
+
+Tensor TensorBuilder::scratch(Type element, ArrayRef<Int> sizes) {
+  return empty(getKnownType(element, sizes), sizes);
 }
 
 Tensor TensorBuilder::emptyResult(unsigned number) {

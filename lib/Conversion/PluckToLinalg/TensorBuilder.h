@@ -40,7 +40,8 @@ public:
 
   /// An uninitialized tensor. Sizes that `type` has as static are ignored.
   Tensor empty(Type type, ArrayRef<Int> sizes);
-  /// One whose sizes are static where they are known.
+  /// A type whose sizes are static where they are known, and such a tensor.
+  static RankedTensorType getKnownType(Type element, ArrayRef<Int> sizes);
   Tensor scratch(Type element, ArrayRef<Int> sizes);
   /// One of the type and the sizes of the op's result.
   Tensor emptyResult(unsigned number);

@@ -120,6 +120,7 @@ static void runAndLog(Launch launch) {
            {"cluster", getVolume(launch.cluster)},
            {"shared_bytes", sharedBytes},
            {"global_bytes", counters.globalBytes},
+           {"host_bytes", counters.hostBytes},
            {"warp_instructions", counters.warpInstructions},
            {"mma_instructions", counters.mmaInstructions},
            {"shared_accesses", counters.sharedAccesses},

@@ -88,6 +88,16 @@ CUresult cuMemAllocHost(void **pointer, size_t bytes) {
       [&] { *pointer = std::bit_cast<void *>(allocate(bytes, true)); });
 }
 
+CUresult cuMemHostAlloc(void **pointer, size_t bytes, unsigned) {
+  return cuMemAllocHost(pointer, bytes);
+}
+
+CUresult cuMemHostGetDevicePointer(CUdeviceptr *address, void *pointer,
+                                   unsigned) {
+  *address = reinterpret_cast<CUdeviceptr>(pointer);
+  return guard([&] { findRange(*address, 1); });
+}
+
 CUresult cuMemFree(CUdeviceptr address) {
   return guard([&] {
     requireNoCapture();

@@ -187,8 +187,11 @@ WarpAccess::~WarpAccess() {
   std::span<uint64_t> touched(sectors.data(), sectorCount);
   if (!std::ranges::is_sorted(touched))
     std::ranges::sort(touched);
-  counters.globalBytes +=
-      32 * (touched.size() - std::ranges::unique(touched).size());
+  touched = touched.first(touched.size() - std::ranges::unique(touched).size());
+  counters.globalBytes += 32 * touched.size();
+  counters.hostBytes +=
+      32 * (std::ranges::lower_bound(touched, kFirstDeviceAddress / 32) -
+            touched.begin());
   if (sharedLanes) {
     ++counters.sharedAccesses;
     counters.bankConflicts +=

@@ -56,6 +56,10 @@ private:
   uint8_t *touched;
 };
 
+/// Devices' addresses start here, past all of the host's, so that the host
+/// cannot read one by mistake.
+inline constexpr uint64_t kFirstDeviceAddress = uint64_t(1) << 48;
+
 class DeviceMemory {
 public:
   Allocation &allocate(size_t size, int device, bool tracksWrites);
@@ -65,8 +69,7 @@ public:
 
 private:
   std::map<uint64_t, std::unique_ptr<Allocation>> allocations;
-  /// Not an address of the host, so that the host cannot read it by mistake.
-  uint64_t next = uint64_t(1) << 48;
+  uint64_t next = kFirstDeviceAddress;
 };
 
 } // namespace ptxsim

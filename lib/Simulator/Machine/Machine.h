@@ -50,6 +50,8 @@ struct Counters {
   uint64_t warpInstructions = 0;
   uint64_t mmaInstructions = 0;
   uint64_t globalBytes = 0;
+  /// Those of them that lie in the host's memory.
+  uint64_t hostBytes = 0;
   /// Passes through shared memory beyond the one that each access needs.
   uint64_t bankConflicts = 0;
   uint64_t sharedAccesses = 0;

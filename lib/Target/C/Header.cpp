@@ -58,6 +58,24 @@ const char *{0}_error(void);
 #endif
 )";
 
+static void describeShards(raw_ostream &os, const CEntry &entry) {
+  os << " comm has " << llvm::product_of(entry.sharded->grid)
+     << " ranks, which form a grid of ";
+  llvm::interleave(entry.sharded->grid, os, " x ");
+  os << " in row-major order.\n * Sizes are those of whole tensors. Of a "
+        "dimension that is split, a rank holds one\n"
+        " * block of ceil(size / ways) entries.\n *";
+  for (auto [tensor, splits] :
+       llvm::zip(llvm::concat<const CParameter>(entry.arguments, entry.results),
+                 entry.sharded->splits))
+    for (auto [i, axes] : llvm::enumerate(splits))
+      if (!axes.empty())
+        os << llvm::formatv(" Dimension {0} of {1} is split {2} ways, along "
+                            "the grid's axes {3}.\n *",
+                            i, tensor.name, tensor.ways[i],
+                            llvm::make_range(axes.begin(), axes.end()));
+}
+
 std::string pluck::emitHeader(const CInterface &interface, bool isForCPU) {
   std::string text;
   llvm::raw_string_ostream os(text);
@@ -71,6 +89,8 @@ std::string pluck::emitHeader(const CInterface &interface, bool isForCPU) {
       if (result.inPlaceWith)
         os << ' ' << result.name << " is written over "
            << entry.arguments[*result.inPlaceWith].name << ".\n *";
+    if (entry.sharded)
+      describeShards(os, entry);
     os << "/\n"
        << entry.getPlanSignature() << ";\n"
        << entry.getSignature() << ";\n";

@@ -55,6 +55,29 @@ SmallVector<std::string> CParameter::getSizeNames() const {
   return names;
 }
 
+SmallVector<std::string> CParameter::getSplitSizeNames() const {
+  SmallVector<std::string> names;
+  for (auto [i, count] : llvm::enumerate(ways))
+    if (count > 1 && getTensorType().isDynamicDim(i))
+      names.push_back(name + "_dim" + std::to_string(i));
+  return names;
+}
+
+SmallVector<std::string> CParameter::getLocalSizes(bool onlyDynamic) const {
+  SmallVector<std::string> sizes;
+  for (auto [i, count] : llvm::enumerate(ways)) {
+    std::string whole = name + "_dim" + std::to_string(i);
+    if (getTensorType().isDynamicDim(i))
+      sizes.push_back(count == 1 ? whole
+                                 : formatCall("pluck_block",
+                                              {whole, std::to_string(count)}));
+    else if (!onlyDynamic)
+      sizes.push_back(std::to_string(
+          llvm::divideCeilSigned(getTensorType().getDimSize(i), count)));
+  }
+  return sizes;
+}
+
 static SmallVector<std::string> declareArguments(const CEntry &entry,
                                                  bool withPointers) {
   SmallVector<std::string> declarations;
@@ -87,8 +110,10 @@ std::string CEntry::getSignature() const {
     parameters.push_back(
         getCType(result.getTensorType().getElementType()).str() + " *" +
         result.name);
-  parameters.append(
-      {"void *workspace", "size_t workspace_bytes", "void *stream"});
+  parameters.append({"void *workspace", "size_t workspace_bytes"});
+  if (sharded)
+    parameters.push_back("void *comm");
+  parameters.push_back("void *stream");
   return formatCall("pluck_status " + cName, parameters);
 }
 
@@ -138,7 +163,8 @@ static bool isReserved(StringRef name) {
   static const llvm::Regex pattern(
       "^(_|pluck_|PLUCK_|pthread_|PTHREAD_|sched_|clock_|timer_|timespec_|"
       "posix_|CU_|"
-      "CUDA_|cudaError|cuuint|FP_|M_|EXIT_|SEEK_|HUGE_|CLOCK|SCHED_|MATH_)|"
+      "CUDA_|cudaError|P?MPI_|O?MPI_|ompi_|NCCL_|cuuint|FP_|M_|EXIT_|SEEK_|"
+      "HUGE_|CLOCK|SCHED_|MATH_)|"
       "_(MAX|MIN|WIDTH|C|r|unlocked)$|"
       "^(u_?)?(int.*|size|ssize|wchar|ptrdiff|max_align|time|l*div|fpos|off|"
       "float|"
@@ -152,9 +178,9 @@ static bool isReserved(StringRef name) {
 /// An argument keeps the name that its location gives it, where that is safe.
 static std::string nameArgument(BlockArgument argument, StringSet<> &taken) {
   static const llvm::Regex plain("^[a-z][a-z0-9_]*$");
-  static const llvm::Regex generated(
-      "^(arg[0-9]+|result[0-9]+|result_dims|workspace|workspace_bytes|stream)$|"
-      "_dim[0-9]$|_t$|^pluck_");
+  static const llvm::Regex generated("^(arg[0-9]+|result[0-9]+|result_dims|"
+                                     "workspace|workspace_bytes|comm|stream)$|"
+                                     "_dim[0-9]$|_t$|^pluck_");
   if (auto loc = dyn_cast<NameLoc>(argument.getLoc())) {
     StringRef name = loc.getName();
     if (plain.match(name) && !generated.match(name) && !isKeyword(name) &&
@@ -186,6 +212,8 @@ FailureOr<CInterface> pluck::buildCInterface(ModuleOp program,
     CEntry entry = {function.getName().str(),
                     interface.prefix + "_" + toIdentifier(function.getName()),
                     function.getFunctionType()};
+    if ((entry.sharded = ShardedInterface::of(function)))
+      entry.type = entry.sharded->wholeType;
     if (function.getName().starts_with("pluck_"))
       return function.emitOpError(
           "has a name that starts with 'pluck_', which is reserved");
@@ -197,11 +225,22 @@ FailureOr<CInterface> pluck::buildCInterface(ModuleOp program,
         return function.emitOpError() << "would get the C name '" << name
                                       << "', which is taken; rename it";
     StringSet<> parameters;
-    for (BlockArgument argument : function.getArguments())
+    auto describe = [&](std::string name, Type type) {
+      CParameter parameter = {std::move(name), type};
+      size_t number = entry.arguments.size() + entry.results.size();
+      parameter.ways.resize(
+          isa<ShapedType>(type) ? cast<ShapedType>(type).getRank() : 0, 1);
+      for (size_t i = 0; entry.sharded && i < parameter.ways.size(); ++i)
+        for (int axis : entry.sharded->splits[number][i])
+          parameter.ways[i] *= entry.sharded->grid[axis];
+      return parameter;
+    };
+    for (auto [argument, type] :
+         llvm::zip(function.getArguments(), entry.type.getInputs()))
       entry.arguments.push_back(
-          {nameArgument(argument, parameters), argument.getType()});
-    for (auto [i, type] : llvm::enumerate(function.getResultTypes())) {
-      entry.results.push_back({"result" + std::to_string(i), type});
+          describe(nameArgument(argument, parameters), type));
+    for (auto [i, type] : llvm::enumerate(entry.type.getResults())) {
+      entry.results.push_back(describe("result" + std::to_string(i), type));
       if (BlockArgument argument = findInPlaceArgument(function, i)) {
         entry.results.back().inPlaceWith = argument.getArgNumber();
         entry.arguments[argument.getArgNumber()].inPlaceWith = i;
@@ -217,6 +256,8 @@ std::string pluck::getCPUEntrySymbol(const CInterface &interface,
   return "pluck_" + interface.prefix + "_entry" + std::to_string(entry);
 }
 
-std::string pluck::getCPUFaultSymbol(const CInterface &interface) {
-  return "pluck_" + interface.prefix + "_report_fault";
+std::string pluck::getCPUCallbackSymbol(const CInterface &interface,
+                                        StringRef name) {
+  return "pluck_" + interface.prefix +
+         name.drop_front(StringRef("pluck").size()).str();
 }

@@ -8,6 +8,7 @@
 #ifndef PLUCK_LIB_TARGET_C_INTERFACE_H
 #define PLUCK_LIB_TARGET_C_INTERFACE_H
 
+#include "Dialect/Pluck/IR/Collectives.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
 
@@ -22,12 +23,19 @@ struct CParameter {
   Type type;
   /// An argument and a result that are one buffer each have the other's number.
   std::optional<unsigned> inPlaceWith;
+  /// The devices that each dimension is split over.
+  SmallVector<int64_t> ways;
 
   RankedTensorType getTensorType() const {
     return dyn_cast<RankedTensorType>(type);
   }
   /// The names of a tensor's dynamic sizes.
   SmallVector<std::string> getSizeNames() const;
+  /// Those of them that are split.
+  SmallVector<std::string> getSplitSizeNames() const;
+  /// As C, the sizes of the block that the pointer leads to: all, or the
+  /// dynamic ones.
+  SmallVector<std::string> getLocalSizes(bool onlyDynamic) const;
 };
 
 struct CEntry {
@@ -37,6 +45,7 @@ struct CEntry {
   FunctionType type;
   std::vector<CParameter> arguments;
   std::vector<CParameter> results;
+  std::optional<ShardedInterface> sharded;
 
   /// The arguments, and then the results that have buffers of their own.
   std::vector<CParameter> getParameters() const;
@@ -69,6 +78,8 @@ struct CSourceParts {
   /// The output of `--convert-pluck-host-to-emitc`.
   ModuleOp hostCode;
   ArrayAttr faultSites;
+  /// Null without collectives.
+  ArrayAttr groups;
   bool isForCPU = false;
   std::string ptx;
   /// Each kernel's name, and the most dynamic shared memory that it asks for.
@@ -81,7 +92,7 @@ FailureOr<std::string> emitSource(const CInterface &interface,
 
 /// The symbols by which the `cpu` target's source and object call each other.
 std::string getCPUEntrySymbol(const CInterface &interface, size_t entry);
-std::string getCPUFaultSymbol(const CInterface &interface);
+std::string getCPUCallbackSymbol(const CInterface &interface, StringRef name);
 
 } // namespace mlir::pluck
 

@@ -15,6 +15,7 @@
 #include "mlir/Target/Cpp/CppEmitter.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/InterleavedRange.h"
 
 using namespace mlir;
 using namespace mlir::pluck;
@@ -29,6 +30,51 @@ static constexpr const char *kCPURuntime =
 static constexpr const char *kCUDARuntime =
 #include "RuntimeCUDA.inc"
     ;
+
+static constexpr const char *kGroupsRuntime =
+#include "RuntimeGroups.inc"
+    ;
+static constexpr const char *kMPIRuntime =
+#include "RuntimeMPI.inc"
+    ;
+static constexpr const char *kNCCLRuntime =
+#include "RuntimeNCCL.inc"
+    ;
+
+/// Emits nothing for a program without sharded functions.
+static void emitCollectives(raw_ostream &os, const CInterface &interface,
+                            const CSourceParts &parts) {
+  int64_t ranks = 0;
+  for (const CEntry &entry : interface.entries)
+    ranks = std::max(ranks,
+                     entry.sharded ? llvm::product_of(entry.sharded->grid) : 0);
+  if (ranks == 0)
+    return;
+  os << "enum { pluck_most_ranks = " << ranks
+     << " };\n\n/* Each member's rank, less that of the group's first. */\n"
+     << "static const struct {\n  int size, members[pluck_most_ranks];\n} "
+        "pluck_groups[] = {\n";
+  for (Attribute group :
+       parts.groups ? parts.groups.getValue() : ArrayRef<Attribute>()) {
+    ArrayRef<int64_t> members = cast<DenseI64ArrayAttr>(group);
+    os << "    {" << members.size() << ", {" << llvm::interleaved(members)
+       << "}},\n";
+  }
+  os << "    {0, {0}},\n};\n\n"
+     << kGroupsRuntime << '\n'
+     << (parts.isForCPU ? kMPIRuntime : kNCCLRuntime) << '\n';
+}
+
+/// What a partitioned function takes after its own arguments.
+static SmallVector<std::string> getShardArguments(const CEntry &entry,
+                                                  StringRef rank) {
+  SmallVector<std::string> arguments;
+  for (const CParameter &argument : entry.arguments)
+    llvm::append_range(arguments, argument.getSplitSizeNames());
+  if (entry.sharded)
+    arguments.push_back(rank.str());
+  return arguments;
+}
 
 static void emitFaultSites(raw_ostream &os, ArrayAttr sites) {
   os << "static const struct {\n  const char *location, *op, *operand, *rule;\n"
@@ -53,16 +99,6 @@ static void emitKernels(raw_ostream &os, const CSourceParts &parts) {
   for (StringRef line : llvm::split(parts.ptx, '\n'))
     os << "\n    " << quoteForC(line.str() + "\n");
   os << ";\n\n";
-}
-
-/// Every size of a tensor, as C.
-static SmallVector<std::string> getSizes(const CParameter &tensor) {
-  SmallVector<std::string> names = tensor.getSizeNames();
-  auto *name = names.begin();
-  return llvm::map_to_vector(
-      tensor.getTensorType().getShape(), [&](int64_t size) {
-        return ShapedType::isDynamic(size) ? *name++ : std::to_string(size);
-      });
 }
 
 namespace {
@@ -104,13 +140,18 @@ static BodyCall getBodyCall(const CEntry &entry, bool isForCPU) {
   BodyCall call = {isForCPU};
   if (!isForCPU)
     call.add("pluck_call *", "&pluck_state");
-  for (const CParameter &parameter : entry.getParameters()) {
+  std::vector<CParameter> parameters = entry.getParameters();
+  auto add = [&](const CParameter &parameter) {
     if (parameter.getTensorType())
-      call.addMemRef(parameter.name, getSizes(parameter),
-                     parameter.getSizeNames());
+      call.addMemRef(parameter.name, parameter.getLocalSizes(false),
+                     parameter.getLocalSizes(true));
     else
       call.add(getCType(parameter.type), parameter.name);
-  }
+  };
+  llvm::for_each(entry.arguments, add);
+  for (const std::string &argument : getShardArguments(entry, "pluck_rank"))
+    call.add("int64_t", argument);
+  llvm::for_each(llvm::drop_begin(parameters, entry.arguments.size()), add);
   std::string bytes = "(int64_t)workspace_bytes";
   call.addMemRef("workspace", bytes, bytes);
   return call;
@@ -123,14 +164,28 @@ emitPlanCall(raw_ostream &os, const CEntry &entry, size_t number) {
   for (const CParameter &argument : entry.arguments) {
     if (!argument.getTensorType())
       arguments.push_back(argument.name);
-    llvm::append_range(arguments, argument.getSizeNames());
+    llvm::append_range(arguments, argument.getLocalSizes(true));
   }
+  llvm::append_range(arguments, getShardArguments(entry, "0"));
   arguments.push_back("pluck_sizes");
   for (const CParameter &result : entry.results)
     llvm::append_range(resultSizes, result.getSizeNames());
-  os << " {\n  int64_t pluck_sizes[" << resultSizes.size() + 1 << "];\n"
+  // The plan gives the blocks' sizes, then the whole sizes of those that are
+  // split, then the workspace.
+  std::string moves;
+  size_t next = resultSizes.size();
+  for (const CParameter &result : entry.results)
+    for (const std::string &name : result.getSplitSizeNames())
+      moves +=
+          formatv("  pluck_sizes[{0}] = pluck_sizes[{1}];\n",
+                  llvm::find(resultSizes, name) - resultSizes.begin(), next++);
+  if (!moves.empty())
+    moves += formatv("  pluck_sizes[{0}] = pluck_sizes[{1}];\n",
+                     resultSizes.size(), next);
+  os << " {\n  int64_t pluck_sizes[" << next + 1 << "];\n"
      << formatCall("  if (pluck_plan_" + Twine(number), arguments)
-     << ")\n    return PLUCK_BAD_ARGUMENT;\n";
+     << ")\n    return PLUCK_BAD_ARGUMENT;\n"
+     << moves;
   return resultSizes;
 }
 
@@ -162,7 +217,7 @@ static void emitEntry(raw_ostream &os, const CInterface &interface,
     if (!tensor.getTensorType())
       continue;
     SmallVector<std::string> isEmpty = {"false"};
-    for (const std::string &size : getSizes(tensor))
+    for (const std::string &size : tensor.getLocalSizes(false))
       isEmpty.push_back(size + " == 0");
     os << formatv(
         "  if (pluck_bad_pointer({0}, \"{0}\", {1}, {2}))\n"
@@ -175,12 +230,20 @@ static void emitEntry(raw_ostream &os, const CInterface &interface,
                 "pluck_sizes[{0}]))\n"
                 "    return PLUCK_BAD_ARGUMENT;\n",
                 resultSizes.size());
+  if (entry.sharded)
+    os << "  int pluck_rank = 0;\n  const pluck_status pluck_joined = "
+          "pluck_join(comm, "
+       << llvm::product_of(entry.sharded->grid)
+       << ", &pluck_rank);\n  if (pluck_joined != PLUCK_OK)\n    return "
+          "pluck_joined;\n";
   if (isForCPU)
     os << "  (void)stream;\n";
   else
-    os << "  pluck_call pluck_state = {stream, PLUCK_OK, false};\n";
+    os << "  pluck_call pluck_state = {stream, "
+       << (entry.sharded ? "comm" : "NULL") << ", PLUCK_OK, false};\n";
   os << formatCall("  " + body, call.values) << ";\n  return "
-     << (isForCPU ? "PLUCK_OK" : "pluck_state.status") << ";\n}\n";
+     << (isForCPU && !entry.sharded ? "PLUCK_OK" : "pluck_state.status")
+     << ";\n}\n";
 }
 
 FailureOr<std::string> pluck::emitSource(const CInterface &interface,
@@ -196,12 +259,15 @@ FailureOr<std::string> pluck::emitSource(const CInterface &interface,
     os << emitHeader(interface, parts.isForCPU) << '\n';
   emitFaultSites(os, parts.faultSites);
   if (parts.isForCPU)
-    os << "#define pluck_report_fault " << getCPUFaultSymbol(interface)
-       << "\n\n";
+    for (StringRef name :
+         {StringRef("pluck_report_fault"), StringRef(kCollectiveFunction)})
+      os << "#define " << name << ' ' << getCPUCallbackSymbol(interface, name)
+         << "\n\n";
   else
     emitKernels(os, parts);
   os << kCommonRuntime << '\n'
      << (parts.isForCPU ? kCPURuntime : kCUDARuntime) << '\n';
+  emitCollectives(os, interface, parts);
   if (failed(emitc::translateToCpp(parts.hostCode, os)))
     return failure();
   for (auto [number, entry] : llvm::enumerate(interface.entries)) {

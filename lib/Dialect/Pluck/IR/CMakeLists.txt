@@ -3,6 +3,7 @@ add_pluck_library(PluckDialect
   BagOps.cpp
   Bytecode.cpp
   Clauses.cpp
+  Collectives.cpp
   CombineOps.cpp
   DispatchOps.cpp
   Elements.cpp

@@ -45,6 +45,10 @@ inline constexpr StringLiteral kProductAttr = "pluck.product";
 /// which folding their casts may hide from their types.
 inline constexpr StringLiteral kDenseAttr = "pluck.dense";
 
+/// On a `pluck.fault`: the op, the operand and the rule that it reports.
+/// Without it, it is an extract's.
+inline constexpr StringLiteral kFaultOfAttr = "pluck.fault_of";
+
 /// The element op that makes `tensor`, or null.
 inline linalg::GenericOp getElementOp(Value tensor) {
   auto op = tensor.getDefiningOp<linalg::GenericOp>();

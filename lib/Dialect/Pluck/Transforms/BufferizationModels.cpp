@@ -11,6 +11,7 @@
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/IR/DstBufferizableOpInterfaceImpl.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "pluck/Dialect/Pluck/IR/HostOps.h"
 #include "pluck/Dialect/Pluck/Transforms/Passes.h"
 
 using namespace mlir;
@@ -44,6 +45,27 @@ getDenseBuffers(RewriterBase &rewriter, ValueRange values,
   return buffers;
 }
 
+/// A strided destination got a dense stand-in among `outputs`, which goes back
+/// into it.
+static LogicalResult replaceByOutputs(RewriterBase &rewriter,
+                                      DestinationStyleOpInterface op,
+                                      ValueRange outputs,
+                                      const BufferizationOptions &options,
+                                      BufferizationState &state) {
+  SmallVector<Value> results;
+  for (auto [tensor, dense] : llvm::zip(op.getDpsInits(), outputs)) {
+    FailureOr<Value> buffer = getBuffer(rewriter, tensor, options, state);
+    if (failed(buffer) ||
+        (!cast<MemRefType>(buffer->getType()).getLayout().isIdentity() &&
+         dense.getType() != buffer->getType() &&
+         failed(options.createMemCpy(rewriter, op->getLoc(), dense, *buffer))))
+      return failure();
+    results.push_back(*buffer);
+  }
+  replaceOpWithBufferizedValues(rewriter, op, results);
+  return success();
+}
+
 namespace {
 struct DispatchModel
     : DstBufferizableOpInterfaceExternalModel<DispatchModel, DispatchOp> {
@@ -72,20 +94,28 @@ struct DispatchModel
     for (auto [from, to] : llvm::zip(op->getRegions(), lowered->getRegions()))
       rewriter.inlineRegionBefore(from, to, to.end());
 
-    // A strided destination got a dense stand-in, which goes back into it.
-    SmallVector<Value> results;
-    for (auto [tensor, dense] : llvm::zip(dispatch.getOutputs(), *outputs)) {
-      FailureOr<Value> buffer = getBuffer(rewriter, tensor, options, state);
-      if (failed(buffer) ||
-          (!cast<MemRefType>(buffer->getType()).getLayout().isIdentity() &&
-           dense.getType() != buffer->getType() &&
-           failed(
-               options.createMemCpy(rewriter, op->getLoc(), dense, *buffer))))
-        return failure();
-      results.push_back(*buffer);
-    }
-    replaceOpWithBufferizedValues(rewriter, op, results);
-    return success();
+    return replaceByOutputs(rewriter, dispatch, *outputs, options, state);
+  }
+};
+
+struct CollectiveModel
+    : DstBufferizableOpInterfaceExternalModel<CollectiveModel, CollectiveOp> {
+  bool bufferizesToMemoryRead(Operation *, OpOperand &operand,
+                              const AnalysisState &) const {
+    return operand.getOperandNumber() == 0;
+  }
+
+  LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
+                          const BufferizationOptions &options,
+                          BufferizationState &state) const {
+    auto buffers = getDenseBuffers(rewriter, op->getOperands(), options, state);
+    if (failed(buffers))
+      return failure();
+    auto collective = cast<CollectiveOp>(op);
+    CollectiveOp::create(rewriter, op->getLoc(), TypeRange(), *buffers,
+                         collective.getProperties());
+    return replaceByOutputs(rewriter, collective, (*buffers)[1], options,
+                            state);
   }
 };
 
@@ -206,6 +236,7 @@ struct OperatorModel
 void pluck::registerBufferizationModels(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, PluckDialect *) {
     DispatchOp::attachInterface<DispatchModel>(*context);
+    CollectiveOp::attachInterface<CollectiveModel>(*context);
     ViewOp::attachInterface<ViewModel>(*context);
     forEachPublicOp([&]<typename OpTy>() {
       OpTy::template attachInterface<OperatorModel<OpTy>>(*context);

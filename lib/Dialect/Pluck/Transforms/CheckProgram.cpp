@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/Pluck/IR/Collectives.h"
 #include "Dialect/Pluck/IR/Elements.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -70,7 +71,7 @@ static LogicalResult checkOp(Operation *op) {
                        })
                        .wasInterrupted());
   if (isa<OperatorInterface, func::ReturnOp, scf::YieldOp, RequireOp, ViewOp,
-          tensor::EmptyOp, tensor::CastOp>(op) ||
+          CollectiveOp, tensor::EmptyOp, tensor::CastOp>(op) ||
       op->hasAttr(kProductAttr) || isHostArithmetic(op))
     return success();
   if (auto dim = dyn_cast<tensor::DimOp>(op)) {
@@ -117,7 +118,10 @@ static LogicalResult checkFunction(func::FuncOp function) {
         return function.emitOpError() << "does not support " << attr.getName()
                                       << " on argument " << number;
   }
-  for (auto [number, type] : llvm::enumerate(function.getResultTypes()))
+  std::optional<ShardedInterface> sharded = ShardedInterface::of(function);
+  for (auto [number, type] : llvm::enumerate(
+           (sharded ? sharded->wholeType : function.getFunctionType())
+               .getResults()))
     if (!isDeviceTensor(type))
       return function.emitOpError()
              << "requires result " << number

@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/Pluck/IR/Elements.h"
 #include "mlir/IR/Builders.h"
 #include "pluck/Dialect/Pluck/IR/DispatchOps.h"
 #include "pluck/Dialect/Pluck/Transforms/Passes.h"
@@ -40,7 +41,10 @@ struct NumberFaultSites
     getOperation().walk([&](Operation *op) {
       if (auto publicOp = dyn_cast<OperatorInterface>(op))
         number(op, op->getName().getStringRef(), publicOp.getFaultKinds());
-      if (isa<FaultOp>(op))
+      if (auto origin = op->getAttrOfType<ArrayAttr>(kFaultOfAttr)) {
+        auto texts = llvm::to_vector(origin.getAsValueRange<StringAttr>());
+        number(op, texts[0], FaultKind{texts[1], texts[2]});
+      } else if (isa<FaultOp>(op))
         number(op, "tensor.extract",
                FaultKind{"indices", "an index must lie within its dimension"});
     });

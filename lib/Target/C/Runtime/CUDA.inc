@@ -10,6 +10,7 @@ static int pluck_device_is_ready[pluck_max_devices];
 /* The state of one call. After an error it launches nothing more. */
 typedef struct pluck_call {
   void *stream;
+  void *comm;
   pluck_status status;
   bool is_loaded;
 } pluck_call;

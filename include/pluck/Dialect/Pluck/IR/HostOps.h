@@ -10,6 +10,8 @@
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/OpImplementation.h"
+#include "mlir/Interfaces/DestinationStyleOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
 #include "pluck/Dialect/Pluck/IR/PluckDialect.h"
 
 #define GET_OP_CLASSES

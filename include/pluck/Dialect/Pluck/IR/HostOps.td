@@ -8,6 +8,8 @@
 #ifndef PLUCK_DIALECT_PLUCK_IR_HOSTOPS_TD
 #define PLUCK_DIALECT_PLUCK_IR_HOSTOPS_TD
 
+include "mlir/Interfaces/DestinationStyleOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
 include "pluck/Dialect/Pluck/IR/PluckBase.td"
 
 def Pluck_RequireOp : Pluck_Op<"require"> {
@@ -26,6 +28,31 @@ def Pluck_RequireOp : Pluck_Op<"require"> {
     $condition `,` $message (`(` $values^ `:` type($values) `)`)? attr-dict
   }];
   let hasCanonicalizeMethod = 1;
+}
+
+def Pluck_CollectiveOp : Pluck_Op<"collective", [
+    DestinationStyleOpInterface, DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "One call of NCCL or MPI (internal)";
+  let description = [{
+    `kind` is 0 for an all-gather, 1 for an all-to-all, 2 for an all-reduce and 3 for a
+    reduce-scatter. The last two sum integers over all devices. The members' pieces lie
+    one after another, on tensors or dense memrefs. The ranks of the group are `first`
+    plus each of `members`.
+  }];
+  let arguments = (ins
+    I32Attr:$kind,
+    Arg<AnyTypeOf<[AnyRankedTensor, AnyMemRef]>, "what this device sends">:$input,
+    Arg<AnyTypeOf<[AnyRankedTensor, AnyMemRef]>, "where it receives">:$output,
+    Arg<I64, "the rank of the group's first member">:$first,
+    DenseI64ArrayAttr:$members);
+  let results = (outs Res<Variadic<AnyRankedTensor>, "the filled tensor">:$results);
+  let assemblyFormat = [{
+    $kind `among` $first `+` $members `ins` `(` $input `:` type($input) `)`
+    `outs` `(` $output `:` type($output) `)` attr-dict (`->` type($results)^)?
+  }];
+  let extraClassDeclaration = [{
+    MutableOperandRange getDpsInitsMutable() { return getOutputMutable(); }
+  }];
 }
 
 #endif // PLUCK_DIALECT_PLUCK_IR_HOSTOPS_TD

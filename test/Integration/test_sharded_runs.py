@@ -1,0 +1,78 @@
+"""What pluck-run does when ranks fail, and tables that stay in the host's memory."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ranks
+from pluck_harness import ops
+from pluck_harness.compiler import generate, tool
+from pluck_harness.types import Type
+
+EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
+LOOKUP = (EXAMPLES / "split_lookup.mlir").read_text().replace("shape = 4", "shape = 2")
+TABLE = np.arange(20, dtype=np.float32).reshape(5, 4)
+
+
+@pytest.mark.parametrize("device", ["cpu", "sim"])
+def test_an_id_in_the_padding_is_a_fault(device, tmp_path):
+    inputs = [np.asfortranarray(TABLE), np.int32([4, 0, 5])]
+    (rows,), messages = ranks.run(tmp_path, LOOKUP, 2, device, inputs, 1, status=2)
+    np.testing.assert_array_equal(rows, [TABLE[4], TABLE[0], [0] * 4])
+    assert "p.mlir:7:11: fault in pluck.embedding_lookup: ids holds 5 at position 2" in messages
+
+
+def test_rank_0_prints_and_reports_for_all(tmp_path):
+    text = ops.embedding_lookup(Type.of(TABLE), Type("i32", (2,)))
+    text = ranks.annotate(text, "2", ids=[[0]], r0=[[0]])
+    messages = ranks.run(tmp_path, text, 2, "cpu", [TABLE, np.int32([1, -3])], 0, status=2)[1]
+    assert messages.count("ids holds -3 at position 1") == 1
+    assert messages.count("tensor<2x4xf32>") == 1
+    assert "7" in messages.split("tensor<2x4xf32>")[1]
+
+
+@pytest.mark.parametrize(
+    ("text", "count", "message"),
+    [
+        (LOOKUP, 3, "@rows requires 2 MPI ranks, but found 3"),
+        (ops.embedding_lookup(Type.of(TABLE), Type("i32", (1,))), 2, "1 MPI rank, but found 2"),
+    ],
+)
+def test_wrong_number_of_ranks(text, count, message, tmp_path):
+    results, messages = ranks.run(tmp_path, text, count, "cpu", [TABLE, np.int32([1])], 1, status=1)
+    assert message in messages
+    assert not results
+
+
+def test_one_failing_rank_ends_the_job(tmp_path):
+    (tmp_path / "p.mlir").write_text(LOOKUP)
+    np.save(tmp_path / "table.npy", TABLE)
+    np.save(tmp_path / "ids.npy", np.int32([1]))
+    command = [tool("pluck-run"), "p.mlir", "--device=cpu", "--input=table.npy", "--output=y.npy"]
+    both = [*command, "--input=ids.npy", ":", "-n", "1", *command, "--input=missing.npy"]
+    assert "missing.npy" in ranks.mpirun(1, *both, folder=tmp_path, status=1).stderr
+    assert not list(tmp_path.glob("y.npy*"))
+
+
+@pytest.mark.parametrize("target", ["cpu", "sm_90"])
+def test_other_programs_need_neither_library(target, tmp_path):
+    source = generate((EXAMPLES / "lookup.mlir").read_text(), target, tmp_path).read_text().lower()
+    assert "nccl" not in source
+    assert "mpi_" not in source
+
+
+def test_a_pinned_table_is_read_only_where_ids_point(tmp_path):
+    table, ids = np.random.default_rng(0).random((4096, 64), np.float32), np.int32([7, 4000, 19])
+    (tmp_path / "p.mlir").write_text(ops.embedding_lookup(Type.of(table), Type.of(ids)))
+    np.save(tmp_path / "t.npy", table)
+    np.save(tmp_path / "i.npy", ids)
+    flags = "p.mlir --device=sim --input=t.npy --input=i.npy --output=y.npy --stats=s.json"
+    command = [tool("pluck-run"), *flags.split()]
+    subprocess.run([*command, "--pinned=0"], cwd=tmp_path, check=True)
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), table[ids])
+    assert json.loads((tmp_path / "s.json").read_text())["host_bytes"] == table[ids].nbytes
+    refused = subprocess.run([*command, "--pinned=2"], cwd=tmp_path, capture_output=True, text=True)
+    assert "number of a tensor argument, from 0, but found 2" in refused.stderr
