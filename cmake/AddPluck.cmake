@@ -81,6 +81,8 @@ function(add_pluck_tool name)
   pluck_configure_target(${name} ${ARG_LINK_LIBS})
   if(NOT ARG_FOR_TESTS)
     pluck_export(${name} ${name})
+    # So the libraries that a wheel bundles find each other too.
+    target_link_options(${name} PRIVATE LINKER:--disable-new-dtags)
   endif()
 endfunction()
 

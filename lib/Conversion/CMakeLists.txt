@@ -6,6 +6,7 @@ add_pluck_library(PluckToLinalg
   PluckToLinalg/Ids.cpp
   PluckToLinalg/MoE.cpp
   PluckToLinalg/PluckToLinalg.cpp
+  PluckToLinalg/RowSums.cpp
   PluckToLinalg/Selection.cpp
   PluckToLinalg/TensorBuilder.cpp
   PluckToLinalg/TopK.cpp

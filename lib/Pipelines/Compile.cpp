@@ -69,7 +69,8 @@ static void buildPlanningPipeline(PassManager &pm, const Chip *chip,
         {chip->name.str(), /*reportFaults=*/true, options.remarks}));
     pm.addPass(createCSEPass());
   } else {
-    pm.addPass(createConvertPluckToLinalgPass({/*reportFaults=*/true}));
+    pm.addPass(createConvertPluckToLinalgPass(
+        {/*reportFaults=*/true, /*prefetch=*/true}));
     pm.addPass(createBufferizePass());
     pm.addPass(createCSEPass());
     pm.addPass(createCanonicalizerPass());
@@ -102,8 +103,8 @@ static FailureOr<std::string> compileKernels(ModuleOp planned, const Chip &chip,
   return emitPTX(*alone->getOps<gpu::GPUModuleOp>().begin(), chip);
 }
 
-static FailureOr<std::string> compileForCPU(ModuleOp planned,
-                                            const CInterface &interface) {
+static FailureOr<std::string>
+compileForCPU(ModuleOp planned, const CInterface &interface, bool isNative) {
   OwningOpRef<ModuleOp> bodies = planned.clone();
   (*bodies)->setAttrs(ArrayRef<NamedAttribute>());
   for (auto function :
@@ -115,7 +116,7 @@ static FailureOr<std::string> compileForCPU(ModuleOp planned,
     symbols[callback] = getCPUCallbackSymbol(interface, callback);
   for (auto [number, entry] : llvm::enumerate(interface.entries))
     symbols[entry.name] = getCPUEntrySymbol(interface, number);
-  return emitObject(*bodies, symbols);
+  return emitObject(*bodies, symbols, isNative);
 }
 
 FailureOr<CompiledProgram> pluck::compile(ModuleOp program,
@@ -143,8 +144,9 @@ FailureOr<CompiledProgram> pluck::compile(ModuleOp program,
                         (*module)->getAttrOfType<ArrayAttr>(kFaultSitesAttr),
                         (*module)->getAttrOfType<ArrayAttr>(kGroupsAttr),
                         !chip};
-  FailureOr<std::string> code = chip ? compileKernels(*module, *chip, parts)
-                                     : compileForCPU(*module, *interface);
+  FailureOr<std::string> code =
+      chip ? compileKernels(*module, *chip, parts)
+           : compileForCPU(*module, *interface, options.native);
   if (failed(code) || failed(run(*module, [](PassManager &pm) {
         pm.addPass(createConvertHostToEmitCPass());
       })))

@@ -1,4 +1,5 @@
 pluck_embed_text(Job.inc Job.inc.h)
+pluck_embed_text(Threads.inc Threads.inc.h)
 
 add_pluck_library(PluckRunner
   Device.cpp
@@ -6,6 +7,7 @@ add_pluck_library(PluckRunner
   HostTensor.cpp
   Job.cpp
   LoadedProgram.cpp
+  Module.cpp
   Print.cpp
   Run.cpp
   TensorFiles.cpp

@@ -10,9 +10,7 @@
 #include "Kernels/Chip.h"
 #include "Runner/LoadedProgram.h"
 #include "Simulator/Control.h"
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/Path.h"
 
 #include <chrono>
 #include <cuda.h>
@@ -224,17 +222,11 @@ llvm::json::Object GPU::takeCounters() {
   return counters;
 }
 
-static std::string findSimulator(StringRef name) {
-  SmallString<128> path(llvm::sys::fs::getMainExecutable(
-      "", reinterpret_cast<void *>(&findSimulator)));
-  llvm::sys::path::remove_filename(path);
-  return (path + "/../lib/sim/" + name).str();
-}
-
 /// NCCL's few calls are declared here, so that Pluck builds without its header.
 Expected<void *> GPU::connect(const Job &job) {
   constexpr StringLiteral kName = "libnccl.so.2";
-  std::string path = isSimulator() ? findSimulator(kName) : kName.str();
+  std::string path =
+      isSimulator() ? getInstalledFile("sim/" + kName) : kName.str();
   SharedLibrary nccl = {dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL)};
   if (!nccl.handle)
     return createStringError(formatv("cannot load NCCL: {0}", dlerror()));
@@ -293,7 +285,7 @@ Expected<std::unique_ptr<Device>> Device::open(StringRef kind, StringRef target,
   if (kind == "cpu" || target == "cpu")
     return std::make_unique<CPU>();
   if (kind == "sim")
-    return GPU::open(findSimulator("libcuda.so.1"), target, seed);
+    return GPU::open(getInstalledFile("sim/libcuda.so.1"), target, seed);
 
   Expected<std::unique_ptr<Device>> gpu =
       GPU::open("libcuda.so.1", target, seed);

@@ -23,7 +23,8 @@ using namespace mlir::pluck;
 using llvm::createStringError;
 using llvm::formatv;
 
-static std::string emitThunk(const EntryPoint &entry, bool isPlan) {
+static std::string emitThunk(const EntryPoint &entry, bool isPlan,
+                             const Twine &suffix) {
   SmallVector<StringRef> types;
   for (Type input : entry.type.getInputs()) {
     auto tensor = dyn_cast<RankedTensorType>(input);
@@ -42,8 +43,25 @@ static std::string emitThunk(const EntryPoint &entry, bool isPlan) {
   for (auto [i, type] : llvm::enumerate(types))
     arguments.push_back(formatv("*({0} *)arguments[{1}]", type, i));
   return formatv("int pluck_thunk_{0}(void **arguments) {{\n  return {1};\n}\n",
-                 isPlan ? "plan" : "call",
+                 (isPlan ? "plan" : "call") + suffix.str(),
                  formatCall(entry.cName + (isPlan ? "_plan" : ""), arguments));
+}
+
+std::string pluck::emitThunks(const EntryPoint &entry, const Twine &suffix) {
+  return emitThunk(entry, true, suffix) + emitThunk(entry, false, suffix);
+}
+
+std::string pluck::getInstalledFile(const Twine &name) {
+  std::string tool = llvm::sys::fs::getMainExecutable(
+      "", reinterpret_cast<void *>(&emitThunk));
+  return (llvm::sys::path::parent_path(tool) + "/../lib/" + name).str();
+}
+
+/// LLVM's libomp: one that was installed with Pluck, or else LLVM's own.
+static std::string findOpenMP() {
+  std::string installed = getInstalledFile("libomp.so.5");
+  return llvm::sys::fs::exists(installed) ? installed
+                                          : PLUCK_LLVM_LIBRARY_DIR "/libomp.so";
 }
 
 static llvm::Error runCompiler(ArrayRef<std::string> arguments, bool usesMPI) {
@@ -67,7 +85,9 @@ static llvm::Error runCompiler(ArrayRef<std::string> arguments, bool usesMPI) {
   return llvm::Error::success();
 }
 
-llvm::Expected<SharedLibrary> SharedLibrary::build(const Sources &sources) {
+llvm::Error
+SharedLibrary::withFile(const Sources &sources,
+                        function_ref<llvm::Error(const std::string &)> use) {
   SmallString<128> folder;
   if (std::error_code error =
           llvm::sys::fs::createUniqueDirectory("pluck-run", folder))
@@ -83,32 +103,48 @@ llvm::Expected<SharedLibrary> SharedLibrary::build(const Sources &sources) {
   std::vector<std::string> arguments = {"-O1",       "-shared", "-fPIC",
                                         base + ".c", "-o",      base + ".so"};
   if (!sources.object.empty())
-    llvm::append_values(arguments, base + ".o", "-L" PLUCK_LLVM_LIBRARY_DIR,
-                        "-Wl,-rpath," PLUCK_LLVM_LIBRARY_DIR, "-lomp", "-lm");
+    llvm::append_values(arguments, base + ".o", "-lm");
+  if (std::string openMP = findOpenMP();
+      !sources.object.empty() && !sources.hasOwnThreads)
+    llvm::append_values(arguments, openMP,
+                        "-Wl,-rpath," +
+                            llvm::sys::path::parent_path(openMP).str());
+  if (sources.usesCUDA && !findToolkitFile("include/cuda.h") &&
+      !llvm::sys::fs::exists("/usr/include/cuda.h"))
+    return createStringError(
+        "cannot find the CUDA toolkit's include/cuda.h; set CUDA_HOME");
   for (StringRef name : {"include/cuda.h", "../nccl/include/nccl.h"})
     if (std::optional<std::string> header = findToolkitFile(name);
         header && sources.usesCUDA)
       arguments.push_back("-I" + llvm::sys::path::parent_path(*header).str());
   if (llvm::Error error = runCompiler(arguments, sources.usesMPI))
     return error;
+  return use(base + ".so");
+}
 
-  // MPI's own plugins need its symbols.
-  void *handle =
-      dlopen((base + ".so").c_str(),
-             RTLD_NOW | (sources.usesMPI ? RTLD_GLOBAL : RTLD_LOCAL));
-  if (!handle)
-    return createStringError(
-        formatv("cannot load the generated code: {0}", dlerror()));
-  return SharedLibrary{handle};
+llvm::Expected<SharedLibrary> SharedLibrary::build(const Sources &sources) {
+  SharedLibrary library = {};
+  if (llvm::Error error = withFile(sources, [&](const std::string &path) {
+        // MPI's own plugins need its symbols.
+        library.handle =
+            dlopen(path.c_str(),
+                   RTLD_NOW | (sources.usesMPI ? RTLD_GLOBAL : RTLD_LOCAL));
+        return library.handle
+                   ? llvm::Error::success()
+                   : createStringError(formatv(
+                         "cannot load the generated code: {0}", dlerror()));
+      }))
+    return error;
+  return library;
 }
 
 llvm::Expected<LoadedProgram>
 LoadedProgram::build(const CompiledProgram &program) {
   const EntryPoint &entry = program.entryPoints.front();
   bool isForCPU = !program.object.empty();
-  llvm::Expected<SharedLibrary> library = SharedLibrary::build(
-      {program.source + emitThunk(entry, true) + emitThunk(entry, false),
-       program.object, !isForCPU, isForCPU && !entry.grid.empty()});
+  llvm::Expected<SharedLibrary> library =
+      SharedLibrary::build({program.source + emitThunks(entry), program.object,
+                            !isForCPU, isForCPU && !entry.grid.empty()});
   if (!library)
     return library.takeError();
   LoadedProgram loaded{};

@@ -28,8 +28,15 @@ public:
     bool usesCUDA = false;
     /// Whether `$MPICC` or `mpicc` builds it, in place of `$CC` or `cc`.
     bool usesMPI = false;
+    /// Whether the source itself defines the calls that the object file makes
+    /// of OpenMP.
+    bool hasOwnThreads = false;
   };
   static llvm::Expected<SharedLibrary> build(const Sources &sources);
+  /// Builds it as a temporary file, for `use`.
+  static llvm::Error
+  withFile(const Sources &sources,
+           function_ref<llvm::Error(const std::string &)> use);
 
   template <typename T>
   void find(T &function, const std::string &name) const {
@@ -38,6 +45,14 @@ public:
 
   void *handle;
 };
+
+/// C functions that call an entry and its plan with an array of their
+/// arguments' addresses. Their names are `pluck_thunk_call` and
+/// `pluck_thunk_plan`, and then `suffix`.
+std::string emitThunks(const EntryPoint &entry, const Twine &suffix = "");
+
+/// A file that is installed under `lib`, beside the folder of the running tool.
+std::string getInstalledFile(const Twine &name);
 
 /// The first entry of a program, behind functions that take arrays. It stays
 /// loaded until the process ends, as OpenMP's threads need.

@@ -14,6 +14,7 @@ add_pluck_library(PluckTarget
   CodeGen.cpp
   CPU.cpp
   CPULoops.cpp
+  CPUMemory.cpp
   PTX.cpp
   StoreAsBits.cpp
   Toolkit.cpp

@@ -15,6 +15,7 @@
 #include "mlir/Target/LLVMIR/Export.h"
 #include "mlir/Transforms/Passes.h"
 #include "llvm/TargetParser/Host.h"
+#include "llvm/TargetParser/SubtargetFeature.h"
 
 using namespace mlir;
 
@@ -23,6 +24,11 @@ static LogicalResult lowerToLLVM(ModuleOp module) {
   pm.addPass(memref::createFoldMemRefAliasOpsPass());
   pm.addPass(createCanonicalizerPass());
   pm.addPass(createConvertSCFToOpenMPPass());
+  if (failed(pm.run(module)))
+    return failure();
+  pluck::markDistinctBuffers(module);
+  pluck::keepSmallWorkSerial(module);
+  pm.clear();
   pm.addPass(memref::createExpandStridedMetadataPass());
   pm.addPass(createLowerAffinePass());
   // This must precede scf-to-cf, which would put several blocks into OpenMP's
@@ -35,12 +41,22 @@ static LogicalResult lowerToLLVM(ModuleOp module) {
   pm.addPass(createConvertToLLVMPass());
   pm.addPass(createConvertOpenMPToLLVMPass());
   pm.addPass(createReconcileUnrealizedCastsPass());
-  return pm.run(module);
+  if (failed(pm.run(module)))
+    return failure();
+  pluck::attachAliasScopes(module);
+  return success();
+}
+
+static std::string getHostFeatures() {
+  llvm::SubtargetFeatures features;
+  for (const auto &[name, isPresent] : llvm::sys::getHostCPUFeatures())
+    features.AddFeature(name, isPresent);
+  return features.getString();
 }
 
 FailureOr<std::string>
-pluck::emitObject(ModuleOp module,
-                  const llvm::StringMap<std::string> &symbols) {
+pluck::emitObject(ModuleOp module, const llvm::StringMap<std::string> &symbols,
+                  bool isNative) {
   if (failed(convertToLoops(module)) || failed(storeAsBits(module)))
     return failure();
   // A program's own names could collide with libm's.
@@ -62,7 +78,9 @@ pluck::emitObject(ModuleOp module,
         !llvm::is_contained(llvm::make_second_range(symbols), value.getName()))
       value.setLinkage(llvm::GlobalValue::InternalLinkage);
   return generateCode(*translated,
-                      {llvm::sys::getProcessTriple(), "", "",
+                      {llvm::sys::getProcessTriple(),
+                       isNative ? llvm::sys::getHostCPUName().str() : "",
+                       isNative ? getHostFeatures() : "",
                        llvm::CodeGenFileType::ObjectFile,
                        /*transformLoops=*/true},
                       module.getLoc());

@@ -25,11 +25,22 @@ LogicalResult convertToLoops(ModuleOp module);
 /// is needed.
 LogicalResult storeAsBits(ModuleOp module);
 
+/// Notes on each access which other buffers it cannot alias. After the lowering
+/// to LLVM, the second turns those notes into metadata.
+void markDistinctBuffers(ModuleOp module);
+void attachAliasScopes(ModuleOp module);
+
+/// Lets each `omp.parallel` run on the calling thread alone when it has little
+/// to do.
+void keepSmallWorkSerial(ModuleOp module);
+
 /// Lowers `module` in place, and gives its object file for this machine's
-/// architecture. The functions in `symbols` get those names, and no other is
+/// architecture. With `isNative` it may use all of this processor's
+/// instructions. The functions in `symbols` get those names, and no other is
 /// exported. Memrefs are passed as LLVM's lowering passes them.
 FailureOr<std::string> emitObject(ModuleOp module,
-                                  const llvm::StringMap<std::string> &symbols);
+                                  const llvm::StringMap<std::string> &symbols,
+                                  bool isNative);
 
 } // namespace mlir::pluck
 

@@ -33,7 +33,10 @@ static void optimize(llvm::Module &module, llvm::TargetMachine &machine,
   builder.registerFunctionAnalyses(functions);
   builder.registerLoopAnalyses(loops);
   builder.crossRegisterProxies(loops, functions, calls, modules);
-  builder.buildPerModuleDefaultPipeline(llvm::OptimizationLevel::O2)
+  builder
+      .buildPerModuleDefaultPipeline(transformLoops
+                                         ? llvm::OptimizationLevel::O3
+                                         : llvm::OptimizationLevel::O2)
       .run(module, modules);
 }
 

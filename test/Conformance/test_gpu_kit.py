@@ -66,6 +66,14 @@ def test_timing_runs_the_peers_and_gives_no_time(run):
     assert {"masked SDPA", "cuSPARSE"} <= results["heads-f32"]["median_us"].keys()
 
 
+def test_the_python_part_on_the_cpus_tensors(run):
+    """PyTorch cannot hold the simulator's memory, so this tests only the part's own logic."""
+    results = run(
+        "python", PYTHONPATH=str(BUILD / "python"), PLUCK_CACHE_DIR=str(BUILD / "python-cache")
+    )
+    assert [result["ok"] for result in results] == [True] * 5
+
+
 def test_one_failure_does_not_stop_the_rest(run, tmp_path):
     source = tmp_path / "kit/sm_90/narrow-rows/prog.c"
     source.write_text(source.read_text().replace("st.global.v4", "@%p1 st.global.v4"))

@@ -231,7 +231,8 @@ def test_no_rank_holds_the_whole_table(axes, tmp_path):
     operands = {"table": Type("f32", shape), "ids": Type.of(ids), "step": Type.of(step)}
     text = ops.function("embedding_update", operands, "mode(add)", {}, [operands["table"]], True)
     (tmp_path / "peak.py").write_text(
-        "import resource, subprocess, sys\nstatus = subprocess.run(sys.argv[1:], close_fds=False).returncode\n"
+        "import resource, subprocess, sys\n"
+        "status = subprocess.run(sys.argv[1:], close_fds=False).returncode\n"
         "print('peak', resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)\nsys.exit(status)"
     )
     text, inputs = ranks.annotate(text, "8", table=axes), ["table.npy", ids, step]

@@ -15,9 +15,9 @@ from pluck_harness.program import cuda_root
 from pluck_harness.types import Type
 
 LLVM_TOOLS = Path(LLVM_LIBRARIES).parent / "bin"
-TO_LLVM = """--one-shot-bufferize=bufferize-function-boundaries --scf-forall-to-for --convert-linalg-to-loops
-    --expand-strided-metadata --lower-affine --convert-scf-to-cf --arith-expand --convert-to-llvm
-    --reconcile-unrealized-casts"""
+TO_LLVM = """--one-shot-bufferize=bufferize-function-boundaries --scf-forall-to-for
+    --convert-linalg-to-loops --expand-strided-metadata --lower-affine --convert-scf-to-cf
+    --arith-expand --convert-to-llvm --reconcile-unrealized-casts"""
 TILES = {"top_k": [2, 2], "lookup": [2, 2, 3], "gate": [4], "weights_grad": [2], "combine": [2, 3]}
 TILES |= dict.fromkeys(["lookup_grad", "update", "bag", "bag_grad", "combine_grad"], (0, 3))
 TILES |= dict.fromkeys(["attention", "attention_grad"], (2, 2))
@@ -61,7 +61,8 @@ def test_attention_fuses_into_tiles_that_cut_its_groups():
       %copy = linalg.copy ins(%r0 : {kind}) outs(%e : {kind}) -> {kind}
       return %copy,"""
     steps = """%copy = transform.structured.match ops{["linalg.copy"]} in %root : (!op) -> !op
-      %t, %l = transform.structured.tile_using_forall %copy tile_sizes [1, 3, 2] : (!op) -> (!op, !op)
+      %t, %l = transform.structured.tile_using_forall %copy tile_sizes [1, 3, 2]
+          : (!op) -> (!op, !op)
       %f:2 = transform.structured.fuse_into_containing_op %op into %l : (!op, !op) -> (!op, !op)"""
     fused = schedule(case.text.replace("return %r0,", copy), steps)
     assert "pluck.sparse_attention" in fused[fused.index("scf.forall") :]
@@ -116,7 +117,8 @@ def test_a_tiled_program_compiles(target):
 def test_kernels_run_through_upstreams_nvvm_pipeline(name, tmp_path):
     """The lookup is tiled first, so that its operands and results are strided."""
     case, device = families.cases()[name], simulator()
-    steps = "%t:3 = transform.structured.tile_using_for %op tile_sizes [2, 0, 3] : (!op) -> (!op, !op, !op)"
+    steps = """%t:3 = transform.structured.tile_using_for %op tile_sizes [2, 0, 3]
+        : (!op) -> (!op, !op, !op)"""
     text = schedule(case.text, steps) if name == "lookup" else case.text
     launches = transform(text, "--convert-pluck-to-gpu")
     assert "memref.copy" not in launches

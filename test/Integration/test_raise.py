@@ -92,7 +92,7 @@ def test_torch_ranks_nan_highest(form, smallest):
 
 
 def insert_each(row, filling):
-    """IREE's definition: each score moves down the slots, and takes the place of any that it beats."""
+    """IREE's definition: each score moves down the slots, and displaces any that it beats."""
     values, indices = [-INF] * 3, [filling] * 3
     for index, score in enumerate(row):
         for slot in range(3):

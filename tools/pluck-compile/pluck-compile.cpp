@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Runner/Files.h"
+#include "Runner/Module.h"
 #include "Runner/Tool.h"
 #include "pluck/Pipelines/Compile.h"
 #include "llvm/Support/CommandLine.h"
@@ -30,6 +31,12 @@ int main(int argc, char **argv) {
   cl::opt<std::string> prefix(
       "prefix", cl::value_desc("P"), cl::cat(category),
       cl::desc("The start of every C name (default: the file's stem)"));
+  cl::opt<bool> native(
+      "native", cl::cat(category),
+      cl::desc("For the cpu target, use all of this processor's instructions"));
+  cl::opt<bool> forPython(
+      "python-module", cl::Hidden, cl::cat(category),
+      cl::desc("Write only the file that the Python package loads, as -o"));
   CompilerFlags flags(category);
   Tool tool(argc, argv, category, "Compiles a Pluck program to PTX and C.\n");
 
@@ -39,11 +46,16 @@ int main(int argc, char **argv) {
   std::string stem =
       input == "-" ? "stdin" : llvm::sys::path::stem(input).str();
   FailureOr<CompiledProgram> compiled =
-      compile(*program, {target, prefix.empty() ? stem : prefix, stem + ".h",
-                         !flags.noFusion, flags.remarks});
+      compile(*program, {target, prefix.empty() ? stem : prefix,
+                         forPython ? "" : stem + ".h", !flags.noFusion,
+                         flags.remarks, native});
   if (failed(compiled))
     return 1;
 
+  if (forPython) {
+    llvm::Error error = writeModule(*compiled, directory);
+    return error ? tool.fail(std::move(error)) : 0;
+  }
   if (std::error_code error = llvm::sys::fs::create_directories(directory))
     return tool.fail(fileError(directory, error.message()));
   std::string base = directory + "/" + stem;

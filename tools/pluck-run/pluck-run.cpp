@@ -163,9 +163,9 @@ int main(int argc, char **argv) {
       Device::open(options.device, options.target, seed);
   if (!device)
     return tool.fail(device.takeError());
-  FailureOr<CompiledProgram> compiled =
-      compile(*program, {(*device)->target, "program", "",
-                         !options.flags.noFusion, options.flags.remarks});
+  FailureOr<CompiledProgram> compiled = compile(
+      *program, {(*device)->target, "program", "", !options.flags.noFusion,
+                 options.flags.remarks, /*native=*/true});
   if (failed(compiled))
     return Refused;
   llvm::Expected<std::unique_ptr<Job>> job =

@@ -12,6 +12,7 @@ import torch
 import kit_attention
 import kit_ops
 import kit_peers
+import kit_python
 from kit_device import Case, Device, Program, Tensor
 
 Result = dict[str, Any]
@@ -99,6 +100,7 @@ def time(peers: dict[str, dict[str, kit_peers.Maker]], device: Device, case: Cas
 
 
 PARTS: dict[str, Callable[[Device, Case], Result]] = {
+    "python": kit_python.check,
     "check": check,
     "large": check,
     "sanitize": check,

@@ -19,7 +19,7 @@ from typing import Any
 
 HERE = Path(__file__).resolve().parent
 
-# Each part, its groups of cases, and its seconds. Together they stay under 8 minutes.
+# Each part, its groups of cases, and its seconds. Together they stay under 9 minutes.
 PARTS = {
     "check": (["small", "bench"], 80),
     "large": (["large"], 50),
@@ -27,7 +27,9 @@ PARTS = {
     "time": (["bench"], 110),
     "sanitize": (["small"], 90),
     "time-compiled": (["bench"], 110),
+    "python": (["python"], 60),
 }
+PYTHON_CASES = ["top_k", "embedding_lookup", "sparse_attention", "moe_re_routing", "fault"]
 
 
 def parse_options() -> argparse.Namespace:
@@ -48,8 +50,9 @@ def parse_options() -> argparse.Namespace:
 
 
 def select_cases(part: str, options: argparse.Namespace) -> list[dict[str, Any]]:
-    groups = ["small"] if options.simulator and part != "large" else PARTS[part][0]
+    groups = ["small"] if options.simulator and part not in ("large", "python") else PARTS[part][0]
     cases = json.loads((HERE / "cases.json").read_text())
+    cases += [{"name": op, "op": op, "group": "python"} for op in PYTHON_CASES]
     return [c for c in cases if c["group"] in groups and options.only in f"{c['name']} {c['op']}"]
 
 

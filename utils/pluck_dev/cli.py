@@ -65,27 +65,27 @@ def _build(_: list[str]) -> int:
 
 def _demo(_: list[str]) -> int:
     """Compile and run an example of each family of ops."""
-    _prepare("base")
+    _prepare()
     return _run_module("demo", [])
 
 
 def _test(arguments: list[str]) -> int:
     """Run the lit and integration tests, or those whose name holds a given word."""
-    _prepare("base")
+    _prepare()
     pattern = " ".join(arguments)
     return _finish(_lit(pattern), _pytest("test/Integration", pattern))
 
 
 def _conform(arguments: list[str]) -> int:
-    """Compare with PyTorch, transformers and MindSpore, and run the long test grids."""
-    _prepare("base", "torch")
+    """Compare with real frameworks, and test the packages, MPI ranks and the long grids."""
+    _prepare("torch")
     install_python("mindspore", VENV / "mindspore")
     return _finish(_pytest("test/Conformance", " ".join(arguments)))
 
 
 def _lint(arguments: list[str]) -> int:
     """Run clang-format, clang-tidy, ruff and mypy. --fix rewrites what they can."""
-    _prepare("base", "lint", lint=True)
+    _prepare("lint", lint=True)
     return _finish(lint(fix="--fix" in arguments))
 
 
@@ -98,15 +98,15 @@ def _docs(_: list[str]) -> int:
 
 
 def _bench(arguments: list[str]) -> int:
-    """Count every benchmark shape in the simulator, beside its peers. Takes --help."""
-    _prepare("base", "bench")
+    """Count each shape in the simulator and time the CPU, beside their peers. Takes --help."""
+    _prepare("bench", "torch")
     install_python("peers", VENV / "peers")
     return _run_module("bench", arguments)
 
 
 def _gpu_kit(arguments: list[str]) -> int:
     """Write a folder that checks and times everything on a real GPU. Takes --help."""
-    _prepare("base")
+    _prepare()
     install_python("peers", VENV / "peers")
     return _run_module("kit", arguments)
 

@@ -7,6 +7,7 @@ import platform
 import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -27,6 +28,7 @@ PACKAGES: dict[str, str | Path] = {
     "g++": "g++",
     "openmpi-bin": "mpirun",
     "libopenmpi-dev": "usr/lib/" + platform.machine() + "-linux-gnu/openmpi/include/mpi.h",
+    "python3-dev": Path(sysconfig.get_path("include"), "Python.h"),
     "cmake": "cmake",
     "ninja-build": "ninja",
     "ccache": "ccache",
@@ -113,7 +115,9 @@ def build(lint: bool = False) -> None:
     install_packages(lint)
     toolkit = find_toolkit()
     os.environ["CUDA_HOME"] = str(toolkit)
-    os.environ["PYTHONPATH"] = str(ROOT / "utils")
-    if not (BUILD / "build.ninja").exists():
-        run("cmake", "--preset", "default", "--log-level=WARNING", f"-DPLUCK_CUDA_ROOT={toolkit}")
+    os.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT / "utils"), str(BUILD / "python")])
+    install_python("base")
+    if not (BUILD / "build.ninja").exists() or not (BUILD / "python").exists():
+        options = [f"-DPLUCK_CUDA_ROOT={toolkit}", f"-DPLUCK_PYTHON={PYTHON}"]
+        run("cmake", "--preset", "default", "--log-level=WARNING", *options)
     run("cmake", "--build", BUILD, "--parallel", str(len(os.sched_getaffinity(0))))

@@ -18,7 +18,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from .environment import BUILD, ROOT
+from .environment import BUILD, ROOT, VENV
 
 CONFIG = ROOT / ".clang-tidy"
 STAMPS = BUILD / "tidy"
@@ -45,12 +45,13 @@ def _read_source(entry: dict[str, str]) -> Source:
 def _run(sources: list[Source]) -> subprocess.CompletedProcess[str]:
     first = sources[0]
     joined = first.stamp.with_suffix(first.path.suffix)
-    joined.write_text("".join(source.path.read_text() for source in sources))
     path = joined if len(sources) > 1 else first.path
+    if path == joined:
+        joined.write_text("".join(source.path.read_text() for source in sources))
     command: list[str | Path] = ["clang-tidy-22", "--quiet", f"--config-file={CONFIG}", path]
     command += ["--", *first.flags, "-iquote", first.path.parent]
     done = subprocess.run(command, cwd=BUILD, capture_output=True, text=True)
-    joined.unlink()
+    joined.unlink(missing_ok=True)
     return done
 
 
@@ -80,11 +81,15 @@ def _split_clashes(sources: list[Source]) -> list[list[Source]]:
     return [members for _, members in batches]
 
 
+def _is_own(path: Path) -> bool:
+    return path.is_relative_to(ROOT) and not any(map(path.is_relative_to, (BUILD, VENV)))
+
+
 def tidy() -> tuple[int, int]:
     """Gives the files that passed and those that failed."""
     STAMPS.mkdir(exist_ok=True)
     entries = json.loads((BUILD / "compile_commands.json").read_text())
-    sources = [_read_source(e) for e in entries if not Path(e["file"]).is_relative_to(BUILD)]
+    sources = [_read_source(e) for e in entries if _is_own(Path(e["file"]))]
     groups = defaultdict(list)
     for source in sources:
         if not source.stamp.exists():

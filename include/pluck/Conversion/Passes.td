@@ -22,15 +22,18 @@ def RaiseToPluckPass : Pass<"raise-to-pluck", "::mlir::ModuleOp"> {
 def ConvertPluckToLinalgPass : Pass<"convert-pluck-to-linalg", "::mlir::ModuleOp"> {
   let summary = "Lowers Pluck's ops to linalg, scf, arith and math, on tensors";
   let description = [{
-    Gathers and elementwise steps become `linalg.generic`. Top-k keeps a heap of k
-    indices, and attention runs an online softmax, each in an `scf.forall` over
+    Gathers and elementwise steps become `linalg.generic`. Top-k keeps a heap, attention
+    runs an online softmax, and bags and gradients sum rows, each in an `scf.forall` over
     rows. Faulty data gives each op's stated result.
   }];
   let options = [
     Option<"reportFaults", "report-faults", "bool", "false",
-           "Call `@pluck_report_fault(site, position, value)` for faulty data">
+           "Call `@pluck_report_fault(site, position, value)` for faulty data">,
+    Option<"prefetch", "prefetch", "bool", "false",
+           "Prefetch a table's rows for a CPU, by `memref.prefetch` on its buffer">
   ];
   let dependentDialects = [
+    "::mlir::bufferization::BufferizationDialect", "::mlir::memref::MemRefDialect",
     "::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",
     "::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",
     "::mlir::scf::SCFDialect", "::mlir::tensor::TensorDialect"

@@ -29,6 +29,8 @@ struct CompileOptions {
   /// Whether remarks say what was fused, what was not and why, and each op's
   /// kernels.
   bool remarks = false;
+  /// Whether the `cpu` target may use all of this processor's instructions.
+  bool native = false;
 };
 
 /// A public function of a compiled program.

@@ -5,14 +5,14 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Each row goes through its entries once, and keeps its largest score, its sum
-// of weights and its weighted sum of values. Elementwise ops then give the
-// results. The gradient goes through each key head's rows in order, so that one
-// thread owns all the sums of a key.
+// Each row goes through its entries once, a few at a time, and keeps its
+// largest score, its sum of weights and its weighted sum of values. The
+// gradient goes through each key head's rows in order, so that one thread owns
+// all the sums of a key.
 //
 //===----------------------------------------------------------------------===//
 
-#include "Conversion/PluckToLinalg/TensorBuilder.h"
+#include "Conversion/PluckToLinalg/RowSums.h"
 #include "Dialect/Pluck/IR/AttentionOperands.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -32,7 +32,8 @@ public:
     scale = op.scale ? b.real(sumType, *op.scale)
                      : 1 / b.apply<math::SqrtOp>(q[3].to<Float>(sumType));
     if (b.reportsFaults())
-      b.forEachIndex({q[0], q[1], ceilDiv(q[2], op.block)},
+      b.forEachIndex({min(q[0], b.dim(op.offsets, 0)),
+                      min(q[1], b.dim(op.offsets, 1)), ceilDiv(q[2], op.block)},
                      [&](ArrayRef<Int> row, const Int &) { checkRow(row); });
   }
 
@@ -48,15 +49,16 @@ private:
   Float read(Value tensor, ArrayRef<Int> row, const Int &last) {
     return b.readFloat(tensor, {row[0], row[1], row[2], last});
   }
-  /// The dot product of a row of `lhs` and the numbers that `rhs` gives.
-  Float dot(Value lhs, ArrayRef<Int> row, function_ref<Float(const Int &)> rhs);
-  void forEachEntry(ArrayRef<Int> row,
-                    function_ref<void(const Int &, const Int &)> body);
+  /// The dot products of a row of `lhs` and `count` rows that `rhs` gives.
+  SmallVector<Float> dot(Value lhs, ArrayRef<Int> row, size_t count,
+                         function_ref<Float(size_t, const Int &)> rhs);
+  EntryRange getEntries(ArrayRef<Int> row);
   void checkRow(ArrayRef<Int> row);
-  Pred isKept(ArrayRef<Int> row, const Int &key);
-  void forEachKey(ArrayRef<Int> row,
-                  function_ref<void(ArrayRef<Int>, const Float &)> body);
-  void attend(ArrayRef<Int> row, Var<Tensor> &sums, Var<Tensor> &statistics);
+  Pred isKept(ArrayRef<Int> row, const Int &column, const Int &key);
+  using Key = std::array<Int, 3>;
+  void forEachKeys(ArrayRef<Int> row,
+                   function_ref<void(ArrayRef<Key>, ArrayRef<Float>)> body);
+  void attend(ArrayRef<Int> row, kernels::Registers<Tensor> &outputs);
   void addGradients(SparseAttentionGradOp gradient, ArrayRef<Int> row,
                     kernels::Registers<Tensor> &sums);
 
@@ -71,26 +73,23 @@ private:
 };
 } // namespace
 
-Float AttentionLowering::dot(Value lhs, ArrayRef<Int> row,
-                             function_ref<Float(const Int &)> rhs) {
-  Var<Float> sum = scale.like(0);
+SmallVector<Float>
+AttentionLowering::dot(Value lhs, ArrayRef<Int> row, size_t count,
+                       function_ref<Float(size_t, const Int &)> rhs) {
+  kernels::Registers<Float> sums(count, scale.like(0));
   b.loop<Int>(0, b.dim(lhs, 3), 1, [&](const Int &i) {
     Float factor = read(lhs, row, i);
-    sum += factor * rhs(i);
+    for (auto [number, sum] : llvm::enumerate(sums))
+      sum = addProduct(sum, factor, rhs(number, i));
   });
-  return sum;
+  return {sums.begin(), sums.end()};
 }
 
-/// Calls `body` with the position and the column of each entry in a row of the
-/// pattern.
-void AttentionLowering::forEachEntry(
-    ArrayRef<Int> row, function_ref<void(const Int &, const Int &)> body) {
+/// The positions in `columns` of a row of the pattern.
+EntryRange AttentionLowering::getEntries(ArrayRef<Int> row) {
   Int begin = b.readIndex(op.offsets, inPattern(row, row[2]));
   Int end = b.readIndex(op.offsets, inPattern(row, row[2] + 1));
-  b.loop<Int>(clamp(begin, 0, entries), clamp(end, 0, entries), 1,
-              [&](const Int &i) {
-                body(i, b.readIndex(op.columns, inPattern(row, i)));
-              });
+  return {clamp(begin, 0, entries), clamp(end, 0, entries)};
 }
 
 void AttentionLowering::checkRow(ArrayRef<Int> row) {
@@ -103,14 +102,19 @@ void AttentionLowering::checkRow(ArrayRef<Int> row) {
                 position, begin);
   b.reportFault((end < begin) | (end > entries), SparseAttentionOp::BadOffset,
                 position + 1, end);
-  forEachEntry(row, [&](const Int &i, const Int &column) {
-    b.reportFault((column < -1) | (column >= ceilDiv(k[2], op.block)),
-                  SparseAttentionOp::BadColumn, pattern * entries + i, column);
-  });
+  EntryRange range = getEntries(row);
+  b.checkEach(
+      range.begin, range.end, SparseAttentionOp::BadColumn, pattern * entries,
+      [&](const Int &i) { return b.readIndex(op.columns, inPattern(row, i)); },
+      [&](const Int &column) {
+        return (column < -1) | (column >= ceilDiv(k[2], op.block));
+      });
 }
 
-Pred AttentionLowering::isKept(ArrayRef<Int> row, const Int &key) {
-  Var<Pred> kept = key < k[2];
+Pred AttentionLowering::isKept(ArrayRef<Int> row, const Int &column,
+                               const Int &key) {
+  Var<Pred> kept =
+      (UInt(column) < UInt(ceilDiv(k[2], op.block))) & (key < k[2]);
   if (op.causal)
     kept &= key <= row[2] + k[2] - q[2];
   auto applyMask = [&](Value mask, const Int &maskRow) {
@@ -125,70 +129,92 @@ Pred AttentionLowering::isKept(ArrayRef<Int> row, const Int &key) {
   return kept;
 }
 
-/// Calls `body` with the indices in `k` and the score of each key that a query
-/// keeps.
-void AttentionLowering::forEachKey(
-    ArrayRef<Int> row, function_ref<void(ArrayRef<Int>, const Float &)> body) {
-  forEachEntry(
-      {row[0], row[1], row[2] / op.block}, [&](const Int &, const Int &column) {
-        b.when(UInt(column) < UInt(ceilDiv(k[2], op.block)), [&] {
-          b.loop<Int>(0, b.i64(op.block), 1, [&](const Int &inBlock) {
-            Int key[] = {row[0], row[1] / sharing, column * op.block + inBlock};
-            b.when(isKept(row, key[2]), [&] {
-              body(key, scale * dot(op.q, row, [&](const Int &i) {
-                          return read(op.k, key, i);
-                        }));
-            });
-          });
-        });
-      });
+/// Calls `body` with the indices in `k` and the scores of a few keys that a
+/// query keeps.
+void AttentionLowering::forEachKeys(
+    ArrayRef<Int> row,
+    function_ref<void(ArrayRef<Key>, ArrayRef<Float>)> body) {
+  auto getColumn = [&](const Int &entry) {
+    return b.readIndex(op.columns, inPattern(row, Int(UInt(entry) / op.block)));
+  };
+  auto getKey = [&](const Int &entry) {
+    return getColumn(entry) * op.block + (entry & (op.block - 1));
+  };
+  auto counts = [&](const Int &entry) {
+    Int column = getColumn(entry);
+    return isKept(row, column, getKey(entry));
+  };
+  EntryRange blocks = getEntries({row[0], row[1], row[2] / op.block});
+  Int keyHead = row[1] / sharing;
+  forEachGroup(b, {blocks.begin * op.block, blocks.end * op.block}, counts,
+               [&](ArrayRef<Int> group) {
+                 auto keys =
+                     llvm::map_to_vector<4>(group, [&](const Int &entry) {
+                       return Key{row[0], keyHead, getKey(entry)};
+                     });
+                 SmallVector<Float> scores =
+                     dot(op.q, row, keys.size(), [&](size_t key, const Int &i) {
+                       return read(op.k, keys[key], i);
+                     });
+                 for (Float &score : scores)
+                   score *= scale;
+                 body(keys, scores);
+               });
 }
 
-void AttentionLowering::attend(ArrayRef<Int> row, Var<Tensor> &sums,
-                               Var<Tensor> &statistics) {
+/// `outputs` are the row of the result and, if it is wanted, its log-sum-exp.
+void AttentionLowering::attend(ArrayRef<Int> row,
+                               kernels::Registers<Tensor> &outputs) {
+  static_assert(SparseAttentionOp::kMaxHeadSize <= kLocalSums);
   // The peak starts finite, so that the first factor is 0 and not NaN.
   Var<Float> peak = b.real(sumType, sumType.isF64() ? -DBL_MAX : -FLT_MAX);
   Var<Float> total = peak.like(0);
-  sums = b.fill(sums, total.get());
-  forEachKey(row, [&](ArrayRef<Int> key, const Float &score) {
-    Float newPeak = select(score > peak, score, peak);
-    Float factor = b.apply<math::ExpOp>(peak - newPeak);
-    Float weight = b.apply<math::ExpOp>(score - newPeak);
-    peak = newPeak;
-    total = total * factor + weight;
-    sums = b.generate(sums, [&](ArrayRef<Int> i, Value sum) {
-      return (Float(b, sum) * factor + weight * read(op.v, key, i[0])).get();
+  Var<Tensor> sums = b.scratch(sumType, b.i64(kLocalSums));
+  b.loop<Int>(0, valueWidth, 1,
+              [&](const Int &i) { b.write(sums, i, total.get()); });
+  forEachKeys(row, [&](ArrayRef<Key> keys, ArrayRef<Float> scores) {
+    Float oldPeak = peak;
+    for (const Float &score : scores)
+      peak = select(score > peak, score, peak);
+    b.when(peak > oldPeak, [&] {
+      Float factor = b.apply<math::ExpOp>(oldPeak - peak);
+      total *= factor;
+      b.loop<Int>(0, valueWidth, 1, [&](const Int &i) {
+        b.write(sums, i, (b.readFloat(sums.get(), i) * factor).get());
+      });
+    });
+    SmallVector<Float> weights;
+    for (const Float &score : scores)
+      total += weights.emplace_back(b.apply<math::ExpOp>(score - peak));
+    b.loop<Int>(0, valueWidth, 1, [&](const Int &i) {
+      Float sum = b.readFloat(sums.get(), i);
+      for (auto [key, weight] : llvm::zip(keys, weights))
+        sum = addProduct(sum, weight, read(op.v, key, i));
+      b.write(sums, i, sum.get());
     });
   });
-  b.write(statistics, Int(0), total.get());
-  b.write(statistics, Int(1), peak.get());
+  b.loop<Int>(0, valueWidth, 1, [&](const Int &i) {
+    b.write(outputs[0], i,
+            select(total == 0, total, b.readFloat(sums.get(), i) / total)
+                .to(element)
+                .get());
+  });
+  if (outputs.size() > 1)
+    b.write(outputs[1], Int(0), (peak + b.apply<math::LogOp>(total)).get());
 }
 
 SmallVector<Tensor> AttentionLowering::lower(SparseAttentionOp forward) {
-  RankedTensorType outType = forward.getOut().getType();
-  SmallVector<int64_t> shape(outType.getShape());
-  shape.back() = 2;
-  SmallVector<Tensor> state = b.forEachRow(
-      {b.empty(outType.clone(sumType), {q[0], q[1], q[2], valueWidth}),
-       b.empty(outType.clone(shape, sumType), q)},
-      3, [&](ArrayRef<Int> row, kernels::Registers<Tensor> &outputs) {
-        attend(row, outputs[0], outputs[1]);
-      });
-
-  // Where no rounding is left to do, the sums become the result in place.
-  bool inPlace = element == sumType;
-  SmallVector<Tensor> results = {b.generate(
-      inPlace ? state[0] : b.emptyResult(0), [&](ArrayRef<Int> at, Value old) {
-        Float sum = inPlace ? Float(b, old) : read(state[0].get(), at, at[3]);
-        Float total = read(state[1].get(), at, 0);
-        return select(total == 0, total, sum / total).to(element).get();
-      })};
+  SmallVector<Tensor> results = {b.emptyResult(0)};
   if (forward.getLse())
-    results.push_back(
-        b.generate(b.emptyResult(1), [&](ArrayRef<Int> at, Value) {
-          Float logTotal = b.apply<math::LogOp>(read(state[1].get(), at, 0));
-          return (read(state[1].get(), at, 1) + logTotal).get();
-        }));
+    results.push_back(b.scratch(sumType, {q[0], q[1], q[2], b.i64(1)}));
+  results = b.forEachRow(
+      results, 3, [&](ArrayRef<Int> row, kernels::Registers<Tensor> &outputs) {
+        attend(row, outputs);
+      });
+  if (forward.getLse())
+    results[1] = b.generate(b.emptyResult(1), [&](ArrayRef<Int> at, Value) {
+      return read(results[1].get(), at, 0).get();
+    });
   return results;
 }
 
@@ -206,15 +232,19 @@ void AttentionLowering::addGradients(SparseAttentionGradOp gradient,
   };
   Value dOut = gradient.getDOut();
   Float lse = b.readFloat(gradient.getLse(), row);
-  forEachKey(row, [&](ArrayRef<Int> key, const Float &score) {
-    Float weight = b.apply<math::ExpOp>(score - lse);
-    Float dScore = weight * scale * dot(dOut, row, [&](const Int &i) {
-                     Float value = read(op.v, key, i);
-                     return value - read(gradient.getOut(), row, i);
-                   });
-    addRow(sums[0], row[1] % sharing * q[2] + row[2], dScore, op.k, key);
-    addRow(sums[1], key[2], dScore, op.q, row);
-    addRow(sums[2], key[2], weight, dOut, row);
+  forEachKeys(row, [&](ArrayRef<Key> keys, ArrayRef<Float> scores) {
+    SmallVector<Float> dWeights =
+        dot(dOut, row, keys.size(), [&](size_t key, const Int &i) {
+          Float value = read(op.v, keys[key], i);
+          return value - read(gradient.getOut(), row, i);
+        });
+    for (auto [key, score, dWeight] : llvm::zip(keys, scores, dWeights)) {
+      Float weight = b.apply<math::ExpOp>(score - lse);
+      Float dScore = weight * scale * dWeight;
+      addRow(sums[0], row[1] % sharing * q[2] + row[2], dScore, op.k, key);
+      addRow(sums[1], key[2], dScore, op.q, row);
+      addRow(sums[2], key[2], weight, dOut, row);
+    }
   });
 }
 

@@ -5,12 +5,13 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Each element of a bag loops over the bag's ids. Renorm and updates go through
+// A bag is a sum of gathered rows. Renorm and updates go through
 // the distinct rows of the sorted ids, and write only those.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/PluckToLinalg/Ids.h"
+#include "Conversion/PluckToLinalg/RowSums.h"
 #include "Kernels/Embedding/Norm.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -19,31 +20,44 @@ namespace mlir::pluck {
 template <>
 SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, EmbeddingLookupOp op) {
   Ids ids(b, BagOperands::of(op));
-  return {b.gatherRows(b.emptyResult(0), op.getTable(), [&](ArrayRef<Int> at) {
+  auto rowAt = [&](ArrayRef<Int> at) {
     return ids.rule.getRow(b.readIndex(op.getIds(), at));
-  })};
+  };
+  if (!b.prefetches)
+    return {b.gatherRows(b.emptyResult(0), op.getTable(), rowAt)};
+  SmallVector<Int> sizes = b.dims(op.getIds());
+  return b.forEachRow(
+      b.emptyResult(0), static_cast<int64_t>(sizes.size()),
+      [&](ArrayRef<Int> at, kernels::Registers<Tensor> &outputs) {
+        Int position = b.i64(0);
+        for (auto [index, size] : llvm::zip(at, sizes))
+          position = position * size + index;
+        ids.prefetchAfter(position, b.i64(0), b.dim(op.getTable(), 1));
+        Int row = rowAt(at);
+        outputs[0] = b.gatherRows(outputs[0], op.getTable(),
+                                  [&](ArrayRef<Int>) { return row; });
+      });
 }
 
 static Tensor reduceBags(TensorBuilder &b, const BagOperands &op) {
-  Ids ids(b, op);
-  return b.generate(b.emptyResult(0), [&](ArrayRef<Int> at, Value old) {
-    bool isMax = op.mode == BagMode::Max;
-    Var<Float> result =
-        b.real(getSumType(old.getType()), isMax ? -INFINITY : 0);
-    Var<Int> count = b.i64(0);
-    EntryRange range = ids.getRange(at[0]);
-    b.loop<Int>(range.begin, range.end, 1, [&](const Int &position) {
-      Int row = ids.readRow(position);
-      b.when(row >= 0, [&] {
-        Float x = ids.weigh(position, b.readFloat(op.table, {row, at[1]}));
-        result = isMax ? maximum(result, x) : result + x;
-        count += 1;
-      });
-    });
-    if (op.mode == BagMode::Mean)
-      result = result / count.to<Float>(result.type());
-    return select(count > 0, result, 0).to(old.getType()).get();
-  });
+  // Only a bag that left an id out can hold a fault. Without columns, no bag is
+  // visited.
+  Ids ids(b, op,
+          /*checksIds=*/cast<ShapedType>(op.table.getType()).getDimSize(1) ==
+              0);
+  return RowSums{
+      [&](const Int &bag) { return ids.getRange(bag); },
+      [&](const Int &position) { return ids.readRow(position) >= 0; },
+      [&](const Int &position, const Int &column) {
+        return ids.weigh(
+            position, b.readFloat(op.table, {ids.readRow(position), column}));
+      },
+      op.mode,
+      [&](const Int &position, const Int &first, const Int &columns) {
+        ids.prefetchAfter(position, first, columns);
+      },
+      [&](const EntryRange &bag) { ids.check(bag); }}
+      .build(b, b.emptyResult(0));
 }
 
 template <>

@@ -5,12 +5,12 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// The ids are sorted by row, and each element of a gradient loops over its
-// row's ids.
+// The ids are sorted by row, and each row of a gradient sums those of its ids.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/PluckToLinalg/Ids.h"
+#include "Conversion/PluckToLinalg/RowSums.h"
 #include "Conversion/PluckToLinalg/Selection.h"
 
 namespace mlir::pluck {
@@ -65,32 +65,29 @@ static Tensor sumRuns(TensorBuilder &b, const Ids &ids, const SortedIds &sorted,
   Value bags = b.tabulate(ids.count, [&](const Int &i) {
     return ids.findBag(sorted.getPosition(i));
   });
-  return b.generate(result, [&](ArrayRef<Int> at, Value old) {
-    Var<Float> sum = b.real(getSumType(old.getType()), 0);
-    Int begin = b.readIndex(starts, at[0]);
-    Int end = b.readIndex(starts, at[0] + 1);
-    b.loop<Int>(begin, end, 1, [&](const Int &i) {
-      Int position = sorted.getPosition(i);
-      Int bag = b.readIndex(bags, i);
-      Float term = ids.weigh(position, b.readFloat(grad, {bag, at[1]}));
-      if (counts)
-        term = term / b.readIndex(counts, bag).to<Float>(term.type());
-      if (winners)
-        term = select(b.readIndex(winners, {bag, at[1]}) == position, term, 0);
-      sum += term;
-    });
-    if (op.scaleGradByFreq)
-      sum = sum / max(end - begin, 1).to<Float>(sum.type());
-    return sum.to(old.getType()).get();
-  });
+  auto getRange = [&](const Int &row) -> EntryRange {
+    Int begin = b.readIndex(starts, row);
+    return {begin, b.readIndex(starts, row + 1)};
+  };
+  auto getTerm = [&](const Int &i, const Int &column) {
+    Int position = sorted.getPosition(i);
+    Int bag = b.readIndex(bags, i);
+    Float term = ids.weigh(position, b.readFloat(grad, {bag, column}));
+    if (counts)
+      term = term / b.readIndex(counts, bag).to<Float>(term.type());
+    if (winners)
+      term = select(b.readIndex(winners, {bag, column}) == position, term, 0);
+    return term;
+  };
+  return RowSums{getRange, [&](const Int &) { return b.boolean(true); },
+                 getTerm, op.scaleGradByFreq ? BagMode::Mean : BagMode::Sum}
+      .build(b, result);
 }
 
 static SmallVector<Tensor> lowerDense(TensorBuilder &b, const BagOperands &op) {
   Ids ids(b, op);
   SortedIds sorted(ids);
-  Value starts = b.tabulate(ids.rule.rows + 1, [&](const Int &row) {
-    return sorted.countBelow(row);
-  });
+  Value starts = sorted.findStarts();
   return {sumRuns(b, ids, sorted, starts, b.emptyResult(0))};
 }
 
@@ -127,7 +124,7 @@ static SmallVector<Tensor> lowerForWeights(TensorBuilder &b,
       Int bag = ids.findBag(position);
       b.loop<Int>(0, b.dim(op.grad, 1), 1, [&](const Int &i) {
         Float gradient = b.readFloat(op.grad, {bag, i});
-        sum += gradient * b.readFloat(op.table, {row, i});
+        sum = addProduct(sum, gradient, b.readFloat(op.table, {row, i}));
       });
     });
     return sum.to(old.getType()).get();

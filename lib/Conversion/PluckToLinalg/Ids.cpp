@@ -7,11 +7,12 @@
 
 #include "Conversion/PluckToLinalg/Ids.h"
 
-#include "Conversion/PluckToLinalg/Selection.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 namespace mlir::pluck {
 
-Ids::Ids(TensorBuilder &b, const BagOperands &operands)
+Ids::Ids(TensorBuilder &b, const BagOperands &operands, bool checksIds)
     : b(b), op(operands), rule{op, op.offset ? b.size(op.offset) : b.i64(0),
                                op.rows ? b.size(op.rows) : b.dim(op.table, 0)},
       count(b.countElements(op.ids)), bags(count), bagSize(b.i64(1)) {
@@ -27,10 +28,8 @@ Ids::Ids(TensorBuilder &b, const BagOperands &operands)
     flatWeights = b.flatten(op.weights, rank);
   if (!b.reportsFaults())
     return;
-  b.loop<Int>(0, count, 1, [&](const Int &position) {
-    Int id = b.readIndex(flatIds, position);
-    b.reportFault(rule.isFault(id), BagOperands::BadId, position, id);
-  });
+  if (checksIds)
+    check({b.i64(0), count});
   if (op.offsets)
     b.loop<Int>(0, bags + 1, 1, [&](const Int &i) {
       Int previous = b.readIndex(op.offsets, max(i - 1, 0));
@@ -47,6 +46,39 @@ Int Ids::readRowInBag(const Int &position) const {
     return row;
   Pred isAfterStart = position >= readOffset(0);
   return select(isAfterStart & (position < readOffset(bags)), row, -1);
+}
+
+void Ids::check(const EntryRange &range) const {
+  if (b.reportsFaults())
+    b.checkEach(
+        range.begin, range.end, BagOperands::BadId, b.i64(0),
+        [&](const Int &position) { return b.readIndex(flatIds, position); },
+        [&](const Int &id) { return rule.isFault(id); });
+}
+
+void Ids::prefetchAfter(const Int &position, const Int &first,
+                        const Int &columns) const {
+  constexpr int64_t kDistance = 16, kLineBits = 512, kLines = 8;
+  auto type = cast<RankedTensorType>(op.table.getType());
+  if (!b.prefetches)
+    return;
+  Value buffer = bufferization::ToBufferOp::create(
+      b, bufferization::getMemRefTypeWithFullyDynamicLayout(type), op.table,
+      /*read_only=*/true);
+  Pred isLast = first + columns >= b.dim(op.table, 1);
+  // A prefetch outside the table does nothing, so the id needs no check.
+  Int row =
+      b.readIndex(flatIds, min(position + select(isLast, b.i64(kDistance), 0),
+                               count - 1)) -
+      rule.first;
+  Int next =
+      select(isLast, 0, min(first + columns, b.dim(op.table, 1) - columns));
+  int64_t line = kLineBits / type.getElementTypeBitWidth();
+  b.loop<Int>(0, min(columns, kLines * line), line, [&](const Int &column) {
+    memref::PrefetchOp::create(b, buffer, b.toIndices({row, next + column}),
+                               /*isWrite=*/false, /*localityHint=*/3,
+                               /*isDataCache=*/true);
+  });
 }
 
 EntryRange Ids::getRange(const Int &bag) const {
@@ -68,18 +100,54 @@ Float Ids::weigh(const Int &position, const Float &x) const {
   return op.weights ? x * b.readFloat(flatWeights, position).to(x.type()) : x;
 }
 
+/// A radix sort by bytes, from the lowest. Each pass goes from one half of
+/// `order` to the other.
 SortedIds::SortedIds(const Ids &ids) : b(ids.b), ids(ids) {
   keys = b.tabulate(ids.count, [&](const Int &position) {
     return Int(min(UInt(ids.readRowInBag(position)), UInt(ids.rule.rows)));
   });
-  Var<Tensor> positions = Tensor(
-      b, b.tabulate(ids.count, [](const Int &position) { return position; }));
-  sortEntries(b, positions, ids.count, [&](const Int &i, const Int &j) {
-    Int x = b.readIndex(keys, i);
-    Int y = b.readIndex(keys, j);
-    return (x < y) | ((x == y) & (i < j));
+  Var<Tensor> positions =
+      Tensor(b, b.tabulate(2 * ids.count,
+                           [](const Int &position) { return position; }));
+  Var<Tensor> next = b.scratch(b.getI64Type(), b.i64(256));
+  Int passes = ceilDiv(Int(bitLength(UInt(ids.rule.rows))), 8);
+  b.loop<Int>(0, passes, 1, [&](const Int &pass) {
+    Int from = pass % 2 * ids.count;
+    auto advance = [&](const Int &position) {
+      Int digit = b.readIndex(keys, position) >> 8 * pass & 255;
+      Int slot = b.readIndex(next.get(), digit);
+      b.writeIndex(next, digit, slot + 1);
+      return slot;
+    };
+    next = b.fill(next, b.i64(0).get());
+    b.loop<Int>(0, ids.count, 1,
+                [&](const Int &position) { advance(position); });
+    Var<Int> start = ids.count - from;
+    b.loop<Int>(0, b.i64(256), 1, [&](const Int &digit) {
+      Int count = b.readIndex(next.get(), digit);
+      b.writeIndex(next, digit, start);
+      start += count;
+    });
+    b.loop<Int>(0, ids.count, 1, [&](const Int &i) {
+      Int position = b.readIndex(positions.get(), from + i);
+      b.writeIndex(positions, advance(position), position);
+    });
   });
   order = positions.get();
+  first = passes % 2 * ids.count;
+}
+
+Value SortedIds::findStarts() const {
+  Var<Tensor> starts = b.scratch(b.getI64Type(), ids.rule.rows + 1);
+  Var<Int> row = b.i64(0);
+  auto startUpTo = [&](const Int &last, const Int &start) {
+    b.loop<Int>(row, last + 1, 1,
+                [&](const Int &i) { b.writeIndex(starts, i, start); });
+    row = last + 1;
+  };
+  b.loop<Int>(0, ids.count, 1, [&](const Int &i) { startUpTo(getRow(i), i); });
+  startUpTo(ids.rule.rows, ids.count);
+  return starts.get();
 }
 
 Int SortedIds::countBelow(const Int &row) const {

@@ -18,8 +18,8 @@ using kernels::EntryRange;
 /// An op's ids, numbered by their *position* in all of `ids`.
 class Ids {
 public:
-  /// Checks the ids and the offsets, if faults are reported.
-  Ids(TensorBuilder &b, const BagOperands &operands);
+  /// Checks the offsets and perhaps all ids, if faults are reported.
+  Ids(TensorBuilder &b, const BagOperands &operands, bool checksIds = true);
   Ids(const Ids &) = delete;
 
   /// The row that an id names, or -1.
@@ -28,6 +28,12 @@ public:
   }
   /// The same, but -1 outside of all bags.
   Int readRowInBag(const Int &position) const;
+  void check(const EntryRange &range) const;
+  /// Starts to load what is needed after these columns of a row: the next ones,
+  /// or the first of a later id's row. Random rows would otherwise each wait
+  /// for memory in turn.
+  void prefetchAfter(const Int &position, const Int &first,
+                     const Int &columns) const;
   EntryRange getRange(const Int &bag) const;
   Int findBag(const Int &position) const;
   /// `x` times the weight at `position`.
@@ -54,11 +60,13 @@ class SortedIds {
 public:
   explicit SortedIds(const Ids &ids);
 
-  Int getPosition(const Int &i) const { return b.readIndex(order, i); }
+  Int getPosition(const Int &i) const { return b.readIndex(order, first + i); }
   /// The row of the i-th sorted id, or the table's size.
   Int getRow(const Int &i) const { return b.readIndex(keys, getPosition(i)); }
   /// The ids whose row is below `row`.
   Int countBelow(const Int &row) const;
+  /// That number for each row, and for the table's size.
+  Value findStarts() const;
   /// Goes through the distinct rows in order, with the sorted ids of each.
   void
   forEachRun(function_ref<void(const Int &, const EntryRange &)> body) const;
@@ -67,6 +75,8 @@ private:
   TensorBuilder &b;
   const Ids &ids;
   Value keys, order;
+  /// Where the sorted half of `order` starts.
+  Int first;
 };
 
 } // namespace mlir::pluck

@@ -7,9 +7,11 @@
 
 #include "Conversion/PluckToLinalg/TensorBuilder.h"
 #include "Dialect/Pluck/IR/PublicOps.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
@@ -27,15 +29,16 @@ using namespace mlir::pluck;
 namespace {
 template <typename OpTy>
 struct Lower : OpRewritePattern<OpTy> {
-  Lower(MLIRContext *context, bool reportFaults)
-      : OpRewritePattern<OpTy>(context), reportFaults(reportFaults) {}
+  Lower(MLIRContext *context, const ConvertPluckToLinalgPassOptions &options)
+      : OpRewritePattern<OpTy>(context), options(options) {}
 
   LogicalResult matchAndRewrite(OpTy op,
                                 PatternRewriter &rewriter) const final {
     rewriter.replaceOp(
         op,
-        buildBefore(rewriter, op, reportFaults,
+        buildBefore(rewriter, op, options.reportFaults,
                     [&](TensorBuilder &b) -> SmallVector<Value> {
+                      b.prefetches = options.prefetch;
                       if constexpr (std::is_same_v<OpTy, FaultOp>) {
                         if (b.reportsFaults())
                           b.reportFault(b.boolean(true), 0,
@@ -50,9 +53,19 @@ struct Lower : OpRewritePattern<OpTy> {
     return success();
   }
 
-  bool reportFaults;
+  ConvertPluckToLinalgPassOptions options;
 };
+} // namespace
 
+static void populatePatterns(RewritePatternSet &patterns,
+                             const ConvertPluckToLinalgPassOptions &options) {
+  forEachPublicOp([&]<typename OpTy>() {
+    patterns.add<Lower<OpTy>>(patterns.getContext(), options);
+  });
+  patterns.add<Lower<FaultOp>>(patterns.getContext(), options);
+}
+
+namespace {
 struct ConvertPluckToLinalg
     : pluck::impl::ConvertPluckToLinalgPassBase<ConvertPluckToLinalg> {
   using Base::Base;
@@ -67,7 +80,7 @@ struct ConvertPluckToLinalg
           .setPrivate();
     }
     RewritePatternSet patterns(&getContext());
-    populatePluckToLinalgPatterns(patterns, reportFaults);
+    populatePatterns(patterns, {reportFaults, prefetch});
     walkAndApplyPatterns(module, std::move(patterns));
   }
 };
@@ -75,8 +88,5 @@ struct ConvertPluckToLinalg
 
 void pluck::populatePluckToLinalgPatterns(RewritePatternSet &patterns,
                                           bool reportFaults) {
-  forEachPublicOp([&]<typename OpTy>() {
-    patterns.add<Lower<OpTy>>(patterns.getContext(), reportFaults);
-  });
-  patterns.add<Lower<FaultOp>>(patterns.getContext(), reportFaults);
+  populatePatterns(patterns, {reportFaults});
 }

@@ -273,6 +273,20 @@ void TensorBuilder::forEachIndex(
                });
 }
 
+void TensorBuilder::checkEach(const Int &begin, const Int &end, int kind,
+                              const Int &position,
+                              function_ref<Int(const Int &)> valueAt,
+                              function_ref<Pred(const Int &)> isBroken) {
+  Var<Pred> any = boolean(false);
+  loop<Int>(begin, end, 1, [&](const Int &i) { any |= isBroken(valueAt(i)); });
+  when(any, [&] {
+    loop<Int>(begin, end, 1, [&](const Int &i) {
+      Int value = valueAt(i);
+      reportFault(isBroken(value), kind, position + i, value);
+    });
+  });
+}
+
 void TensorBuilder::reportFault(const Pred &broken, int kind,
                                 const Int &position, const Int &value) {
   when(broken, [&] {

@@ -94,10 +94,18 @@ public:
   void forEachIndex(ArrayRef<Int> sizes,
                     function_ref<void(ArrayRef<Int>, const Int &)> body);
 
+  /// Reports each of `[begin, end)` whose value breaks a rule, at `position`
+  /// plus its number. Valid data takes only a first loop, which has no branch.
+  void checkEach(const Int &begin, const Int &end, int kind,
+                 const Int &position, function_ref<Int(const Int &)> valueAt,
+                 function_ref<Pred(const Int &)> isBroken);
   void reportFault(const Pred &broken, int kind, const Int &position,
                    const Int &value);
 
   SmallVector<Value> toIndices(ArrayRef<Int> indices);
+
+  /// Whether the code is for a CPU, and may name buffers to prefetch from them.
+  bool prefetches = false;
 };
 
 /// Lets `build` work just before `op`, and then tells the rewriter's listener

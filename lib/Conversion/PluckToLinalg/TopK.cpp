@@ -5,12 +5,15 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// A row's indices are the scratch of its selection. The values are a gather by
-// those indices.
+// A row keeps a heap of its k best entries, each a score's key and its position
+// in one integer. Most scores are below the heap's top, and a loop without
+// branches rules out 32 at a time. The values are a gather by the indices.
 //
 //===----------------------------------------------------------------------===//
 
+#include "Conversion/PluckToLinalg/RowSums.h"
 #include "Conversion/PluckToLinalg/Selection.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 
 namespace mlir::pluck {
 
@@ -55,6 +58,87 @@ APInt getWorstBits(Type element, bool smallest) {
                   : APInt::getSignedMinValue(width);
 }
 
+/// A signed integer that is greater for a better score.
+static Int getKey(const UInt &bits, Type element, bool smallest) {
+  Int key(bits);
+  if (isa<FloatType>(element)) {
+    kernels::Builder &b = bits.builder();
+    Int most(b.bits(APInt::getSignedMaxValue(bits.width())));
+    Int magnitude = key & most;
+    key = select(magnitude >
+                     Int(b.bits(getWorstBits(element, /*smallest=*/true))),
+                 most, select(key < 0, 0 - magnitude, magnitude));
+  }
+  return smallest ? ~key : key;
+}
+
+namespace {
+/// Packs a key above a position, so that the better entry is the greater.
+struct Entries {
+  explicit Entries(TopKOp op)
+      : keyBits(op.getScores().getType().getElementTypeBitWidth()),
+        prefersLast(op.getTies() == Ties::Last) {
+    int64_t size = op.getScores().getType().getDimSize(op.getAxis());
+    bool isShort = getElementTypeOrSelf(op.getIndices()).isInteger(32) ||
+                   (size >= 0 && size <= INT32_MAX);
+    bits = keyBits <= (isShort ? 32 : 16) ? 64 : 128;
+    positionBits = std::min(bits - keyBits, 63U);
+  }
+  Int flip(const Int &position) const {
+    return prefersLast ? position : position ^ getMask();
+  }
+  Int pack(const Int &key, const Int &position) const {
+    return key.to(bits) << positionBits | flip(position).to(bits);
+  }
+  Int getKey(const Int &entry) const {
+    return (entry >> positionBits).to(keyBits);
+  }
+  Int getPosition(const Int &entry) const {
+    return flip(entry.to(64) & getMask());
+  }
+  int64_t getMask() const { return llvm::maxIntN(positionBits + 1); }
+
+  unsigned keyBits, bits, positionBits;
+  bool prefersLast;
+};
+} // namespace
+
+/// Leaves the best `kept` of `count` scores in `slots`, as a heap.
+static void selectBest(TensorBuilder &b, const Entries &entries,
+                       Var<Tensor> &slots, const Heap &heap, const Int &kept,
+                       const Int &count, function_ref<Int(const Int &)> keyAt) {
+  constexpr int kChunk = 32;
+  b.loop<Int>(0, kept, 1, [&](const Int &i) {
+    b.writeIndex(slots, i, entries.pack(keyAt(i), i));
+  });
+  heap.build(kept);
+  b.loop<Int>(kept, select(kept > 0, count, 0), kChunk, [&](const Int &first) {
+    Int threshold = entries.getKey(heap.at(0));
+    Var<UInt> passed = b.u32(0);
+    b.when(
+        first + kChunk <= count,
+        [&] {
+          b.loop<Int>(0, b.i64(kChunk), 1, [&](const Int &i) {
+            Int key = keyAt(first + i);
+            passed |= (entries.prefersLast ? key >= threshold : key > threshold)
+                          .to<UInt>(32)
+                      << i.to<UInt>(32);
+          });
+        },
+        [&] { passed = (1 << (count - first).to<UInt>(32)) - 1; });
+    b.whileLoop(
+        [&] { return passed != 0; },
+        [&] {
+          Int i = first +
+                  UInt(b, math::CountTrailingZerosOp::create(b, passed.get()))
+                      .to<Int>(64);
+          passed &= passed - 1;
+          Int entry = entries.pack(keyAt(i), i);
+          b.when(entry > heap.at(0), [&] { heap.sink(entry, 0, kept); });
+        });
+  });
+}
+
 template <>
 SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, TopKOp op) {
   int64_t axis = op.getAxis();
@@ -69,28 +153,40 @@ SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, TopKOp op) {
     return b.readBits(op.getScores(), at);
   };
 
+  Entries entries(op);
+  Type entryType = b.getIntegerType(entries.bits);
+  // A heap that is known to be small is the thread's own.
+  bool isLocal = k.known() > 0 && k.known() <= kLocalSums;
   auto selectRow = [&](ArrayRef<Int> row, kernels::Registers<Tensor> &outputs) {
     Window window = readWindow(b, op, row, size);
     Int kept = min(window.length, k);
-    auto byScore = [&](const Int &i, const Int &j) {
-      UInt x = readScore(row, window.start + i);
-      UInt y = readScore(row, window.start + j);
-      if (op.getSmallest())
-        std::swap(x, y);
-      Pred winsTie = op.getTies() == Ties::First ? i < j : i > j;
-      return beats(x, y, element, winsTie);
-    };
+    auto isBetter = [](const Int &x, const Int &y) { return x > y; };
+    if (isLocal)
+      outputs.emplace_back(b.scratch(entryType, k));
+    Heap heap(b, outputs[1], isBetter);
+    selectBest(b, entries, outputs[1], heap, kept, window.length,
+               [&](const Int &i) {
+                 return getKey(readScore(row, window.start + i), element,
+                               op.getSmallest());
+               });
+    if (op.getOrder() == Order::Value)
+      heap.sort(kept);
+    b.loop<Int>(0, kept, 1, [&](const Int &i) {
+      b.writeIndex(outputs[0], i, entries.getPosition(heap.at(i)));
+    });
     b.loop<Int>(kept, k, 1,
                 [&](const Int &i) { b.writeIndex(outputs[0], i, b.i64(-1)); });
-    selectFirst(b, outputs[0], kept, window.length, byScore);
-    if (op.getOrder() == Order::Value)
-      sortEntries(b, outputs[0], kept, byScore);
     if (op.getOrder() == Order::Index)
       sortEntries(b, outputs[0], kept,
                   [](const Int &i, const Int &j) { return i < j; });
+    if (isLocal)
+      outputs.pop_back();
   };
-  Tensor indices = b.forEachRow(b.emptyResult(1), axis, selectRow).front();
-
+  SmallVector<Tensor> rows = {b.emptyResult(1)};
+  if (!isLocal)
+    rows.push_back(b.empty(op.getIndices().getType().clone(entryType),
+                           b.dims(rows[0].get())));
+  Tensor indices = b.forEachRow(rows, axis, selectRow).front();
   Tensor values = b.generate(b.emptyResult(0), [&](ArrayRef<Int> at, Value) {
     Int position = b.readIndex(indices.get(), at);
     SmallVector<Int> row(at);

@@ -17,14 +17,27 @@ from . import peers, report
 from .measure import Row, judge, measure
 
 
+def _time_cpu(options: argparse.Namespace, word: str) -> None:
+    """Times depend on the machine and its load, so they never fail the check."""
+    from . import cpu
+
+    table = report.cpu_table(cpu.machine(), cpu.measure(word))
+    options.folder.mkdir(parents=True, exist_ok=True)
+    (options.folder / "cpu.md").write_text(table)
+    if options.update_docs:
+        report.replace_tables(ROOT / "docs" / "performance.md", table, "cpu")
+    print(f"\n{table}")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(
-        "./dev bench", description="Counts, in the simulator. Not times."
+        "./dev bench", description="Counts GPU kernels in the simulator, and times the CPU's."
     )
     parser.add_argument(
         "filter", nargs="?", default="", help="only shapes whose name or op holds this"
     )
     parser.add_argument("--quick", action="store_true", help="skip the peers and the hard data")
+    parser.add_argument("--cpu", action="store_true", help="only time the CPU beside PyTorch")
     parser.add_argument("--check", action="store_true", help="fail if a budget is missed")
     parser.add_argument(
         "--update-docs", action="store_true", help="rewrite docs/performance.md's tables"
@@ -33,11 +46,14 @@ def main() -> int:
         "-o", dest="folder", type=Path, default=BUILD / "bench", help="for the reports"
     )
     options = parser.parse_args()
+    if options.update_docs and (options.quick or options.filter):
+        parser.error("--update-docs needs a whole run")
+    if options.cpu:
+        _time_cpu(options, options.filter)
+        return 0
     shapes = [s for s in SHAPES if options.filter in s.name or options.filter in s.op]
     if not shapes:
         parser.error(f"no shape matches; there are: {', '.join(s.name for s in SHAPES)}")
-    if options.update_docs and (options.quick or options.filter):
-        parser.error("--update-docs needs a whole run")
 
     if not options.quick:
         peers.build()
@@ -60,6 +76,8 @@ def main() -> int:
         report.replace_tables(ROOT / "docs" / "performance.md", tables)
     print(f"\n{tables}\nWrote bench.md, bench.json and bench.svg to {options.folder}")
 
+    if not options.quick and not options.filter:
+        _time_cpu(options, "")
     verdicts = {
         f"{row['name']}: {name}": met for row in ordered for name, met in judge(row).items()
     }

@@ -10,8 +10,6 @@ from pluck_harness.signatures import AT_LEAST
 
 from .measure import Row, judge
 
-BEGIN, END = "<!-- bench -->\n", "<!-- /bench -->\n"
-
 
 def _table(title: str, header: list[str], lines: list[list[str]]) -> str:
     if not lines:
@@ -135,9 +133,14 @@ def tables(rows: list[Row]) -> str:
     return counters + gate + attention + resources + peers + copies + hard
 
 
-def replace_tables(page: Path, text: str) -> None:
-    before, rest = page.read_text().split(BEGIN)
-    page.write_text(before + BEGIN + text + END + rest.split(END)[1])
+def cpu_table(machine: str, lines: list[list[str]]) -> str:
+    return _table(machine, ["Shape", "Pluck, µs", "PyTorch, µs", "Ratio"], lines)
+
+
+def replace_tables(page: Path, text: str, name: str = "bench") -> None:
+    begin, end = f"<!-- {name} -->\n", f"<!-- /{name} -->\n"
+    before, rest = page.read_text().split(begin)
+    page.write_text(before + begin + text + end + rest.split(end)[1])
 
 
 def chart(rows: list[Row], path: Path) -> None:

@@ -27,6 +27,8 @@ using namespace mlir;
 using namespace mlir::pluck;
 
 static constexpr int64_t kAlignment = 256;
+/// A thread keeps scratch of this size on its stack.
+static constexpr int64_t kMaxStackElements = 1024;
 
 Value pluck::reshapeBuffer(OpBuilder &builder, Location loc, Value buffer,
                            MemRefType type, ArrayRef<OpFoldResult> sizes) {
@@ -185,6 +187,13 @@ static Slot *chooseSlot(MutableArrayRef<Slot> slots, size_t moment,
   return best;
 }
 
+/// Whether it is scratch that the CPU's own code makes inside a loop or a
+/// branch.
+static bool isLocal(memref::AllocOp alloc) {
+  return !isa<func::FuncOp>(alloc->getParentOp()) &&
+         llvm::any_of(alloc->getUsers(), llvm::IsaPred<memref::StoreOp>);
+}
+
 FailureOr<Value> pluck::placeScratch(func::FuncOp function, Value workspace) {
   DenseMap<Operation *, size_t> moments;
   for (Operation &op : function.front())
@@ -192,6 +201,16 @@ FailureOr<Value> pluck::placeScratch(func::FuncOp function, Value workspace) {
   // By their first use.
   std::multimap<size_t, std::pair<Lifetime, memref::AllocOp>> allocs;
   WalkResult walk = function.walk([&](memref::AllocOp alloc) -> WalkResult {
+    if (isLocal(alloc) && alloc.getType().hasStaticShape() &&
+        alloc.getType().getNumElements() <= kMaxStackElements) {
+      // Once for each thread, since the stack would grow in a loop.
+      auto forall = alloc->getParentOfType<scf::ForallOp>();
+      IRRewriter rewriter(OpBuilder::atBlockBegin(forall ? forall.getBody()
+                                                         : &function.front()));
+      rewriter.replaceOpWithNewOp<memref::AllocaOp>(
+          alloc, alloc.getType(), rewriter.getI64IntegerAttr(64));
+      return WalkResult::advance();
+    }
     for (Operation *parent = alloc->getParentOp(); parent != function;
          parent = parent->getParentOp())
       if (!isa<scf::ForOp>(parent))

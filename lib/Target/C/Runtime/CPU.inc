@@ -1,5 +1,7 @@
 /* A site, a position and a value. Site 0 means no fault. */
+#ifndef pluck_fault
 static int64_t pluck_fault[3];
+#endif
 
 /* The object file calls this. */
 void pluck_report_fault(int64_t site, int64_t position, int64_t value);

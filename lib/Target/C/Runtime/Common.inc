@@ -39,6 +39,9 @@ PLUCK_HELPER void pluck_give_plan(const int64_t *sizes, int count, int64_t *resu
 /* An empty tensor may have any pointer. */
 PLUCK_HELPER pluck_status pluck_bad_pointer(const void *pointer, const char *name,
                                             int64_t alignment, bool is_empty) {
+#ifdef PLUCK_ANY_ALIGNMENT
+  alignment = 1;
+#endif
   if (is_empty)
     return PLUCK_OK;
   if (!pointer)

@@ -1,0 +1,183 @@
+"""Turns a call of one op into a program with dynamic sizes, once for each signature."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+import sys
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ParamSpec, TypeVar
+
+from ._arrays import KINDS
+from ._errors import GENERATED
+from ._program import Call, bind
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Value:
+    """An argument or a result. Its sizes are for shape functions: the program's are dynamic."""
+
+    element: str
+    # None for a scalar.
+    shape: tuple[Any, ...] | None
+    name: str = ""
+    # A scalar's value.
+    number: Any = None
+    # The dimensions whose size is statically 1.
+    ones: tuple[int, ...] = ()
+
+    @property
+    def sizes(self) -> tuple[Any, ...]:
+        return self.shape or ()
+
+    def size(self, dimension: int) -> Any:
+        """0 where the rank is wrong, which the compiler then reports."""
+        return self.sizes[dimension] if -len(self.sizes) <= dimension < len(self.sizes) else 0
+
+    def like(self, *sizes: Any, element: str | None = None) -> Value:
+        return Value(element or self.element, sizes)
+
+    def __str__(self) -> str:
+        if self.shape is None:
+            return self.element
+        sizes = ("1x" if i in self.ones else "?x" for i in range(len(self.shape)))
+        return f"tensor<{''.join(sizes)}{self.element}>"
+
+
+@dataclass
+class Body:
+    """A function's ops, which define %r0, %r1 and so on."""
+
+    text: str
+    results: list[Value]
+    in_place: bool = False
+    # Arguments with more static types than they came with.
+    retyped: list[Value] = field(default_factory=list)
+
+
+def _spell(name: str, value: object) -> str:
+    if isinstance(value, Value):
+        return f"{name}({value.name}{'' if value.shape is None else f' : {value}'})"
+    if isinstance(value, float):
+        if math.isnan(value):
+            raise ValueError(f"requires {name} to be a number, but found NaN")
+        return f"{name}({value if math.isinf(value) else format(value, '.17e')})"
+    if isinstance(value, str) and not value.isidentifier():
+        raise ValueError(f"{value!r} is no value for {name}")
+    if value is True:
+        return name
+    return f"{name}({value if isinstance(value, str) else operator.index(value)})"  # type: ignore[arg-type]
+
+
+def op(name: str, operands: Sequence[Value], results: list[Value], /, **clauses: object) -> Body:
+    """One op. A clause that is None or False is left out, and True is its bare keyword."""
+    spelled = [_spell(k, v) for k, v in clauses.items() if v is not None and v is not False]
+    return Body(
+        f"{', '.join(f'%r{i}' for i in range(len(results)))} = pluck.{name} "
+        f"{', '.join(x.name for x in operands)} {' '.join(spelled)} "
+        f": {', '.join(map(str, operands))} -> {', '.join(map(str, results))}",
+        results,
+    )
+
+
+def _write_function(number: int, arguments: list[Value], body: Body) -> str:
+    retyped = {x.name: x for x in body.retyped}
+    declared = [f"{x.name}: {retyped.get(x.name, x)}" for x in arguments]
+    declared[0] += " {pluck.in_place = 0}" * body.in_place
+    names = ", ".join(f"%r{i}" for i in range(len(body.results)))
+    types = ", ".join(map(str, body.results))
+    head = f"func.func @f{number}({', '.join(declared)}) -> ({types})"
+    return f"{head} {{\n{body.text}\nreturn {names} : {types}\n}}\n"
+
+
+class NeedsAutogradError(Exception):
+    """Sends a call on to `pluck.torch`."""
+
+
+def _prepare(
+    write: Callable[..., Any], tensors: Any, scalars: Any, clauses: Any, variant: int
+) -> Call:
+    """`write` takes a `Value` or None for each tensor and scalar, and then the clauses."""
+    given = [x for x in tensors if x is not None]
+    kind = KINDS[type(tensors[0])]
+
+    def describe(values: list[Any]) -> tuple[list[Value], list[Body]]:
+        described = [
+            Value(KINDS[type(x)].element(x), KINDS[type(x)].shape(x), f"%a{i}")
+            if i < len(given)
+            else Value("f32" if isinstance(x, float) else "index", None, f"%a{i}", x)
+            for i, x in enumerate(values)
+        ]
+        present = iter(described)
+        bodies = write(
+            *(None if x is None else next(present) for x in (*tensors, *scalars)), *clauses
+        )
+        return described, bodies if isinstance(bodies, list) else [bodies]
+
+    def infer_shapes(values: list[Any]) -> Any:
+        results = [
+            kind.allocate(r.sizes, r.element, values[0])
+            for r in describe(values)[1][variant].results
+        ]
+        return results[0] if len(results) == 1 else tuple(results)
+
+    values = [*given, *(x for x in scalars if x is not None)]
+    arguments, bodies = describe(values)
+    if not bodies[0].in_place and any(KINDS[type(x)].needs_autograd(x) for x in given):
+        raise NeedsAutogradError
+    if not kind.has_data(tensors[0]):
+        return infer_shapes
+    text = "".join(_write_function(i, arguments, body) for i, body in enumerate(bodies))
+    return bind(text, GENERATED, variant, values, list(range(len(given))))
+
+
+_calls: dict[Hashable, Call] = {}
+
+
+def run(
+    write: Callable[..., Any], tensors: Any, scalars: Any = (), clauses: Any = (), variant: int = 0
+) -> Any:
+    """Calls the program that `write` gives. Tensors and scalars that are None are left out."""
+    key, values = [write, clauses, variant], []
+    for x in tensors:
+        if x is None:
+            key.append(None)
+        else:
+            key.append(KINDS[type(x)].signature(x))
+            values.append(x)
+    for x in scalars:
+        key.append(type(x))
+        if x is not None:
+            values.append(x)
+    call = _calls.get(frozen := tuple(key))
+    if call is None:
+        call = _calls[frozen] = _prepare(write, tensors, scalars, clauses, variant)
+    return call(values)
+
+
+def _torch_ops() -> Any:
+    import pluck.torch
+
+    return pluck.torch
+
+
+def differentiable(function: Callable[P, R]) -> Callable[P, R]:
+    """Tensors that autograd or `torch.compile` follows go to the namesake in `pluck.torch`."""
+    name = function.__name__
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        torch = sys.modules.get("torch")
+        if not (torch and torch.compiler.is_compiling() and args and torch.is_tensor(args[0])):
+            try:
+                return function(*args, **kwargs)
+            except NeedsAutogradError:
+                pass
+        return getattr(_torch_ops(), name)(*args, **kwargs)
+
+    return call

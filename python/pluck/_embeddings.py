@@ -1,0 +1,276 @@
+"""Lookups, bags, their gradients, and updates of a table."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, TypeVar
+
+from ._dispatch import Body, Value, differentiable, op, run
+
+T = TypeVar("T")
+Optional = Value | None
+
+
+def _gradient(grad: Value, ids: Value, rows: Value, is_sparse: bool) -> list[Value]:
+    if not is_sparse:
+        return [grad.like(rows.number, grad.size(-1))]
+    count = math.prod(ids.sizes)
+    return [Value("i64", (count,)), grad.like(count, grad.size(-1)), Value("i64", ())]
+
+
+def _lookup(table: Value, ids: Value, offset: Optional) -> Body:
+    return op(
+        "embedding_lookup", [table, ids], [table.like(*ids.sizes, table.size(1))], offset=offset
+    )
+
+
+def _lookup_grad(
+    grad: Value,
+    ids: Value,
+    rows: Value,
+    offset: Optional,
+    padding_idx: int | None,
+    by_freq: bool,
+    is_sparse: bool,
+) -> Body:
+    name, results = (
+        f"embedding_lookup{'_sparse' * is_sparse}_grad",
+        _gradient(grad, ids, rows, is_sparse),
+    )
+    return op(
+        name,
+        [grad, ids],
+        results,
+        rows=rows,
+        offset=offset,
+        padding_idx=padding_idx,
+        scale_grad_by_freq=bool(by_freq),
+    )
+
+
+def _bag(
+    table: Value,
+    ids: Value,
+    offsets: Value,
+    weights: Optional,
+    offset: Optional,
+    mode: str,
+    padding_idx: int | None,
+) -> Body:
+    results = [table.like(offsets.size(0) - 1, table.size(1))]
+    return op(
+        "embedding_bag",
+        [table, ids, offsets],
+        results,
+        mode=mode,
+        weights=weights,
+        offset=offset,
+        padding_idx=padding_idx,
+    )
+
+
+def _bag_grad(
+    grad: Value,
+    ids: Value,
+    offsets: Value,
+    weights: Optional,
+    table: Optional,
+    rows: Value,
+    offset: Optional,
+    mode: str,
+    padding_idx: int | None,
+    by_freq: bool,
+    is_sparse: bool,
+) -> Body:
+    name, results = (
+        f"embedding_bag{'_sparse' * is_sparse}_grad",
+        _gradient(grad, ids, rows, is_sparse),
+    )
+    clauses = {"weights": weights, "table": table, "offset": offset, "padding_idx": padding_idx}
+    return op(
+        name,
+        [grad, ids, offsets],
+        results,
+        rows=rows,
+        mode=mode,
+        **clauses,
+        scale_grad_by_freq=bool(by_freq),
+    )
+
+
+def _weights_grad(
+    grad: Value, table: Value, ids: Value, offsets: Value, offset: Optional, padding_idx: int | None
+) -> Body:
+    operands, results = [grad, table, ids, offsets], [grad.like(ids.size(0))]
+    return op(
+        "embedding_bag_weights_grad", operands, results, offset=offset, padding_idx=padding_idx
+    )
+
+
+def _renorm(table: Value, ids: Value, max_norm: float, norm_type: float, in_place: bool) -> Body:
+    body = op(
+        "embedding_renorm",
+        [table, ids],
+        [table],
+        max_norm=float(max_norm),
+        norm_type=float(norm_type),
+    )
+    return Body(body.text, body.results, in_place)
+
+
+def _update(
+    table: Value,
+    ids: Value,
+    values: Value,
+    scale: Optional,
+    offset: Optional,
+    mode: str,
+    in_place: bool,
+) -> Body:
+    body = op(
+        "embedding_update", [table, ids, values], [table], mode=mode, scale=scale, offset=offset
+    )
+    return Body(body.text, body.results, in_place)
+
+
+@differentiable
+def embedding_lookup(
+    table: T,
+    ids: T,
+    offset: int | None = None,
+    padding_idx: int | None = None,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> T:
+    """The table's row for each id. One outside the table is a fault.
+
+    With `offset`, the table starts at that id, and any other id gives zeros. The last three
+    arguments affect only PyTorch's gradient.
+    """
+    return run(_lookup, (table, ids), (offset,))
+
+
+@differentiable
+def embedding_lookup_grad(
+    grad: T,
+    ids: T,
+    rows: int,
+    offset: int | None = None,
+    padding_idx: int | None = None,
+    scale_grad_by_freq: bool = False,
+) -> T:
+    """The gradient of a lookup, for a table of `rows` rows."""
+    return run(_lookup_grad, (grad, ids), (rows, offset), (padding_idx, scale_grad_by_freq, False))
+
+
+@differentiable
+def embedding_lookup_sparse_grad(
+    grad: T,
+    ids: T,
+    rows: int,
+    offset: int | None = None,
+    padding_idx: int | None = None,
+    scale_grad_by_freq: bool = False,
+) -> tuple[T, T, T]:
+    """The rows that a lookup touched, padded with -1; their gradients; and their count."""
+    return run(_lookup_grad, (grad, ids), (rows, offset), (padding_idx, scale_grad_by_freq, True))
+
+
+@differentiable
+def embedding_bag(
+    table: T,
+    ids: T,
+    offsets: T,
+    mode: str = "mean",
+    weights: T | None = None,
+    offset: int | None = None,
+    padding_idx: int | None = None,
+) -> T:
+    """For each bag b, the "sum", "mean" or "max" of rows `ids[offsets[b] : offsets[b + 1]]`."""
+    return run(_bag, (table, ids, offsets, weights), (offset,), (mode, padding_idx))
+
+
+@differentiable
+def embedding_bag_grad(
+    grad: T,
+    ids: T,
+    offsets: T,
+    rows: int,
+    mode: str = "mean",
+    weights: T | None = None,
+    table: T | None = None,
+    offset: int | None = None,
+    padding_idx: int | None = None,
+    scale_grad_by_freq: bool = False,
+) -> T:
+    """The gradient of bags, for a table of `rows` rows. "max" needs the table."""
+    clauses = (mode, padding_idx, scale_grad_by_freq, False)
+    return run(_bag_grad, (grad, ids, offsets, weights, table), (rows, offset), clauses)
+
+
+@differentiable
+def embedding_bag_sparse_grad(
+    grad: T,
+    ids: T,
+    offsets: T,
+    rows: int,
+    mode: str = "mean",
+    weights: T | None = None,
+    table: T | None = None,
+    offset: int | None = None,
+    padding_idx: int | None = None,
+    scale_grad_by_freq: bool = False,
+) -> tuple[T, T, T]:
+    """The gradient of bags, in the form of `embedding_lookup_sparse_grad`."""
+    clauses = (mode, padding_idx, scale_grad_by_freq, True)
+    return run(_bag_grad, (grad, ids, offsets, weights, table), (rows, offset), clauses)
+
+
+@differentiable
+def embedding_bag_weights_grad(
+    grad: T, table: T, ids: T, offsets: T, offset: int | None = None, padding_idx: int | None = None
+) -> T:
+    """The gradient of summed bags, for their weights."""
+    return run(_weights_grad, (grad, table, ids, offsets), (offset,), (padding_idx,))
+
+
+@differentiable
+def embedding_renorm(table: T, ids: T, max_norm: float, norm_type: float = 2.0) -> T:
+    """A copy of the table, in which no row that `ids` names has a norm above `max_norm`."""
+    return run(_renorm, (table, ids), (), (max_norm, norm_type, False))
+
+
+@differentiable
+def embedding_renorm_(table: T, ids: T, max_norm: float, norm_type: float = 2.0) -> None:
+    """The same in place, and unseen by autograd."""
+    run(_renorm, (table, ids), (), (max_norm, norm_type, True))
+
+
+@differentiable
+def embedding_update(
+    table: T,
+    ids: T,
+    values: T,
+    mode: str = "add",
+    scale: float | None = None,
+    offset: int | None = None,
+) -> T:
+    """A copy of the table with `scale * values` added to rows, or rows "set". -1 is skipped."""
+    return run(_update, (table, ids, values), (_to_float(scale), offset), (mode, False))
+
+
+@differentiable
+def embedding_update_(
+    table: T,
+    ids: T,
+    values: T,
+    mode: str = "add",
+    scale: float | None = None,
+    offset: int | None = None,
+) -> None:
+    """The same in place, and unseen by autograd."""
+    run(_update, (table, ids, values), (_to_float(scale), offset), (mode, True))
+
+
+def _to_float(scale: Any) -> float | None:
+    return None if scale is None else float(scale)

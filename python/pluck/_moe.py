@@ -1,0 +1,147 @@
+"""Routing for a mixture of experts."""
+
+from __future__ import annotations
+
+from typing import TypeVar
+
+from ._dispatch import Body, Value, differentiable, op, run
+
+T = TypeVar("T")
+Optional = Value | None
+
+
+def _gate(
+    logits: Value,
+    bias: Optional,
+    k: int,
+    score: str,
+    groups: int | None,
+    keep_groups: int | None,
+    renormalize: bool,
+    scale: float | None,
+) -> Body:
+    results = [Value(element, (logits.size(0), k)) for element in ("f32", "i32")]
+    clauses = {"groups": groups, "keep_groups": keep_groups, "renormalize": bool(renormalize)}
+    return op(
+        "moe_gate",
+        [logits],
+        results,
+        k=k,
+        score=score,
+        bias=bias,
+        **clauses,
+        scale=None if scale is None else float(scale),
+    )
+
+
+def _dispatch(
+    tokens: Value, experts: Value, scales: Optional, num_experts: int, align: int
+) -> Body:
+    rows = experts.size(0) * experts.size(1) + num_experts * (align - 1)
+    results = [
+        tokens.like(rows, tokens.size(1)),
+        Value("i32", experts.sizes),
+        Value("i32", (num_experts,)),
+    ]
+    results += [scales.like(rows, *scales.sizes[1:])] if scales else []
+    return op(
+        "moe_dispatch",
+        [tokens, experts],
+        results,
+        num_experts=num_experts,
+        scales=scales,
+        align=align,
+    )
+
+
+def _combine(rows: Value, slots: Value, weights: Optional) -> Body:
+    return op(
+        "moe_combine", [rows, slots], [rows.like(slots.size(0), rows.size(1))], weights=weights
+    )
+
+
+def _combine_grad(grad: Value, slots: Value, weights: Optional, rows: Value) -> Body:
+    return op(
+        "moe_combine_grad",
+        [grad, slots],
+        [grad.like(rows.number, grad.size(1))],
+        rows=rows,
+        weights=weights,
+    )
+
+
+def _weights_grad(grad: Value, rows: Value, slots: Value) -> Body:
+    results = [Value("f64" if grad.element == "f64" else "f32", slots.sizes)]
+    return op("moe_combine_weights_grad", [grad, rows, slots], results)
+
+
+def _re_routing(
+    tokens: Value, counts: Value, scales: Optional, idx_type: str, cumulative: bool
+) -> Body:
+    results = [
+        tokens,
+        Value("i32", (tokens.size(0),)),
+        counts.like(counts.size(1)),
+        *filter(None, [scales]),
+    ]
+    return op(
+        "moe_re_routing",
+        [tokens, counts],
+        results,
+        scales=scales,
+        idx_type=idx_type,
+        cumulative=bool(cumulative),
+    )
+
+
+@differentiable
+def moe_gate(
+    logits: T,
+    k: int,
+    score: str = "softmax",
+    bias: T | None = None,
+    groups: int | None = None,
+    keep_groups: int | None = None,
+    renormalize: bool = False,
+    scale: float | None = None,
+) -> tuple[T, T]:
+    """Each token's k weights in float32, and its experts in int32. `score` may be "sigmoid"."""
+    return run(_gate, (logits, bias), (), (k, score, groups, keep_groups, renormalize, scale))
+
+
+@differentiable
+def moe_dispatch(
+    tokens: T, experts: T, num_experts: int, scales: T | None = None, align: int = 1
+) -> tuple[T, ...]:
+    """The tokens' rows by expert, each choice's row, each expert's count, and any scales."""
+    return run(_dispatch, (tokens, experts, scales), (), (num_experts, align))
+
+
+@differentiable
+def moe_combine(rows: T, slots: T, weights: T | None = None) -> T:
+    """For each token, the weighted sum of the rows in its slots."""
+    return run(_combine, (rows, slots, weights))
+
+
+@differentiable
+def moe_combine_grad(grad: T, slots: T, rows: int, weights: T | None = None) -> T:
+    """The gradient of a combine, for its `rows` rows."""
+    return run(_combine_grad, (grad, slots, weights), (rows,))
+
+
+@differentiable
+def moe_combine_weights_grad(grad: T, rows: T, slots: T) -> T:
+    """The gradient of a combine, for its weights: in float32, or float64 for float64."""
+    return run(_weights_grad, (grad, rows, slots))
+
+
+@differentiable
+def moe_re_routing(
+    tokens: T,
+    counts: T,
+    scales: T | None = None,
+    idx_type: str = "gather",
+    cumulative: bool = False,
+) -> tuple[T, ...]:
+    """The rows in expert-major order, their index, each expert's count, and any scales."""
+    return run(_re_routing, (tokens, counts, scales), (), (idx_type, cumulative))

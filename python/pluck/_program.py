@@ -1,0 +1,142 @@
+"""Whole programs, and their functions as Python callables."""
+
+from __future__ import annotations
+
+import functools
+import json
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from . import _cache, _native
+from ._arrays import CPU, ELEMENTS, KINDS, choose_threads
+from ._errors import ArgumentError, DeviceError
+
+Call = Callable[[list[Any]], Any]
+_CHIPS = (120, 100, 90, 89, 86, 80)
+_on_gpus: list[_native.Library] = []
+
+
+@functools.cache
+def _load(text: str, name: str, target: str) -> _native.Library:
+    choose_threads()
+    library = _cache.load(text, name, target)
+    if target != "cpu":
+        _on_gpus.append(library)
+    return library
+
+
+def _target(gpu: int) -> str:
+    if gpu == CPU:
+        return "cpu"
+    capability = _native.capability(gpu)
+    if capability < _CHIPS[-1]:
+        raise DeviceError(f"requires a GPU of sm_{_CHIPS[-1]} or later, but found sm_{capability}")
+    return f"sm_{next(chip for chip in _CHIPS if chip <= capability)}"
+
+
+def _parameter(fields: dict[str, Any], in_place: int, kind: object) -> _native.Parameter:
+    element = fields["element"].removeprefix("s")
+    if element != "index" and element not in ELEMENTS:
+        raise TypeError(f"Python has no tensors of {element}")
+    width = 8 if element == "index" else ELEMENTS[element][2] // 8
+    return _native.Parameter(element, width, fields.get("shape", []), in_place, kind)
+
+
+def bind(text: str, name: str, number: int, values: list[Any], tensors: list[int]) -> Call:
+    """Function `number` of a program, for values like these. `tensors` are their positions."""
+    first = tensors[0] if tensors else None
+    kind = KINDS[np.ndarray if first is None else type(values[first])]
+    gpu = CPU if first is None else kind.gpu(values[first])
+    library = _load(text, name, _target(gpu))
+    entry = json.loads(library.describe())[number]
+    written = {r["in_place"]: i for i, r in enumerate(entry["results"]) if "in_place" in r}
+    arguments = []
+    for i, (fields, x) in enumerate(zip(entry["arguments"], values, strict=True)):
+        own = KINDS[type(x)] if i in tensors else None
+        if own and (found := own.element(x)) != fields["element"].removeprefix("s"):
+            raise TypeError(f"requires argument {i} to hold {fields['element']}, but found {found}")
+        if own and own.gpu(x) != gpu:
+            raise ArgumentError(f"requires argument {i} to be on the device of argument {first}")
+        arguments.append(_parameter(fields, written.get(i, -1), own))
+    results = [_parameter(r, r.get("in_place", -1), kind) for r in entry["results"]]
+    native = _native.Function(library, number, gpu, arguments, results).call
+    waits, is_single = kind.waits, len(results) == 1
+
+    def call(values: list[Any]) -> Any:
+        like = None if first is None else values[first]
+        outputs = native(values, like, 0 if gpu == CPU else kind.stream(gpu), waits)
+        if waits:
+            outputs = [
+                x if i in written.values() else kind.adopt(x, like) for i, x in enumerate(outputs)
+            ]
+        for i in written:
+            KINDS[type(values[i])].note_write(values[i])
+        return outputs[0] if is_single else tuple(outputs)
+
+    return call
+
+
+class Function:
+    """A function of a program. It gives its one result, or a tuple of them, without autograd."""
+
+    def __init__(self, text: str, number: int, entry: dict[str, Any]) -> None:
+        self.name: str = entry["name"]
+        self._text, self._number, self._count = text, number, len(entry["arguments"])
+        self._tensors = [i for i, fields in enumerate(entry["arguments"]) if "shape" in fields]
+        self._calls: dict[Hashable, Call] = {}
+
+    def __call__(self, *arguments: Any) -> Any:
+        if len(arguments) != self._count:
+            raise TypeError(f"{self.name} takes {self._count} arguments, but got {len(arguments)}")
+        values = list(arguments)
+        key = tuple([KINDS[type(values[i])].signature(values[i]) for i in self._tensors])
+        if key not in self._calls:
+            self._calls[key] = bind(self._text, "program.mlir", self._number, values, self._tensors)
+        return self._calls[key](values)
+
+    def __repr__(self) -> str:
+        return f"<pluck.Function @{self.name}>"
+
+
+class Program(Mapping[str, Function]):
+    """The public functions of a program, as `program["name"]` or `program.name`."""
+
+    def __init__(self, text: str) -> None:
+        entries = json.loads(_load(text, "program.mlir", "cpu").describe())
+        self._functions = {e["name"]: Function(text, i, e) for i, e in enumerate(entries)}
+        vars(self).update({k: f for k, f in self._functions.items() if not hasattr(self, k)})
+
+    def __getitem__(self, name: str) -> Function:
+        return self._functions[name]
+
+    def __getattr__(self, name: str) -> Function:
+        raise AttributeError(f"the program has no function @{name}")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._functions)
+
+    def __len__(self) -> int:
+        return len(self._functions)
+
+
+def compile(text: str) -> Program:
+    """Compiles MLIR text: now for the CPU, and for a GPU when a call first brings its tensors."""
+    return Program(text)
+
+
+def check() -> None:
+    """Waits for the GPUs that Pluck has used, and raises `FaultError` if any data was faulty.
+
+    Each call reports and clears one fault.
+    """
+    for library in _on_gpus:
+        library.check()
+
+
+def set_num_threads(count: int) -> None:
+    """Sets the CPU's threads. With 0, the default, they follow PyTorch or `OMP_NUM_THREADS`."""
+    if not 0 <= count <= 4096:
+        raise ValueError(f"requires 0 to 4096 threads, but found {count}")
+    _native.set_thread_count(count)

@@ -1,0 +1,30 @@
+"""The three commands that the package puts on the PATH."""
+
+import os
+import sys
+from pathlib import Path
+
+FOLDER = Path(__file__).parent / "bin"
+
+
+def environment() -> dict[str, str]:
+    """Lets the tools find cuda.h and libdevice in NVIDIA's wheels."""
+    roots = [Path(folder, "nvidia", "cu13") for folder in sys.path]
+    found = next(filter(Path.is_dir, roots), None)
+    return {"CUDA_PATH": str(found), **os.environ} if found else dict(os.environ)
+
+
+def _execute(name: str) -> None:
+    os.execve(FOLDER / name, [name, *sys.argv[1:]], environment())
+
+
+def pluck_opt() -> None:
+    _execute("pluck-opt")
+
+
+def pluck_compile() -> None:
+    _execute("pluck-compile")
+
+
+def pluck_run() -> None:
+    _execute("pluck-run")

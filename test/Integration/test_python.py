@@ -1,0 +1,293 @@
+"""The Python package on NumPy's arrays, and on the simulator through DLPack."""
+
+import ctypes
+import os
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import families
+import pluck
+from pluck import _native, compat
+from pluck_harness import reference
+from pluck_harness.compiler import BUILD, simulator
+
+EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
+TABLE = np.arange(12, dtype=np.float32).reshape(4, 3)
+CALLS = {
+    "top_k": lambda x, lengths: pluck.top_k(x, 4, lengths=lengths),
+    "lookup": pluck.embedding_lookup,
+    "lookup_grad": lambda *x: pluck.embedding_lookup_grad(*x, 11),
+    "update": pluck.embedding_update,
+    "bag": lambda *x: pluck.embedding_bag(*x, "sum"),
+    "bag_grad": lambda *x: pluck.embedding_bag_grad(*x, 11, "sum"),
+    "gate": lambda x: pluck.moe_gate(x, 2),
+    "combine": pluck.moe_combine,
+    "combine_grad": lambda *x: pluck.moe_combine_grad(*x, 11),
+    "weights_grad": pluck.moe_combine_weights_grad,
+    "dispatch": lambda *x: pluck.moe_dispatch(*x, 11),
+    "re_routing": pluck.moe_re_routing,
+    "attention": lambda *x: pluck.sparse_attention(*x, return_lse=True),
+    "attention_grad": pluck.sparse_attention_grad,
+}
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("PLUCK_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.mark.parametrize("name", families.NAMES)
+def test_each_op(name):
+    case = families.cases()[name]
+    results = CALLS[name](*case.inputs)
+    results = results if isinstance(results, tuple) else [results]
+    assert all(type(x) is np.ndarray for x in results)
+    case.check(results)
+
+
+def test_layouts_and_types():
+    ids = np.array([3, 9, 0, 9])[::2]
+    for table in (
+        np.asfortranarray(TABLE),
+        TABLE[::-1],
+        np.broadcast_to(TABLE[1], (4, 3)),
+        TABLE[:, :0],
+    ):
+        np.testing.assert_array_equal(pluck.embedding_lookup(table, ids), table[ids], strict=True)
+    unaligned = np.frombuffer(b"-" + TABLE.tobytes(), "f4", offset=1).reshape(4, 3)
+    np.testing.assert_array_equal(pluck.embedding_lookup(unaligned, ids), TABLE[ids])
+    for dtype in (ml_dtypes.bfloat16, ml_dtypes.float8_e5m2, np.uint16):
+        np.testing.assert_array_equal(
+            pluck.embedding_lookup(TABLE.astype(dtype), ids), TABLE.astype(dtype)[ids], strict=True
+        )
+
+
+def test_updates_in_place():
+    table = TABLE.copy()
+    pluck.embedding_update_(table, np.array([1]), np.ones((1, 3), "f4"), scale=-2)
+    np.testing.assert_array_equal(table, TABLE - [[0], [2], [0], [0]])
+    for unfit in (np.asfortranarray(TABLE), np.frombuffer(TABLE.tobytes(), "f4").reshape(4, 3)):
+        with pytest.raises(pluck.ArgumentError, match="contiguous and writable"):
+            pluck.embedding_update_(unfit, np.array([1]), np.ones((1, 3), "f4"), scale=-2)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (
+            lambda: pluck.top_k(TABLE, 4),
+            pluck.ArgumentError,
+            "^'pluck.top_k' op requires k to be at most 3",
+        ),
+        (lambda: pluck.top_k(TABLE, 1.5), pluck.CompileError, "index"),
+        (lambda: pluck.top_k(TABLE, 2**70), pluck.ArgumentError, "integer that fits"),
+        (
+            lambda: pluck.top_k(TABLE, 1, dim=2),
+            pluck.CompileError,
+            "^'pluck.top_k' op requires dim",
+        ),
+        (lambda: pluck.top_k(TABLE, 1, ties="any"), pluck.CompileError, "first, last"),
+        (lambda: pluck.top_k(TABLE, 1, ties="a b"), ValueError, "no value for ties"),
+        (lambda: pluck.top_k([1.0], 1), TypeError, "found list"),
+        (lambda: pluck.top_k(TABLE.astype(">f4"), 1), TypeError, "no tensors of >f4"),
+        (
+            lambda: pluck.embedding_lookup(TABLE[0], np.array([0])),
+            pluck.CompileError,
+            "table to have rank 2",
+        ),
+        (
+            lambda: pluck.embedding_lookup(TABLE, np.array([0, -1])),
+            pluck.FaultError,
+            "^fault in .* -1 at position 1",
+        ),
+        (lambda: pluck.compile("func.func @f("), pluck.CompileError, "program.mlir:1:"),
+        (
+            lambda: pluck.compile((EXAMPLES / "split_lookup.mlir").read_text()),
+            pluck.CompileError,
+            "is sharded",
+        ),
+    ],
+)
+def test_errors(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
+
+
+def test_a_fault_reaches_only_its_own_thread():
+    """The bags are large enough for the pool's threads to find the fault."""
+    table, offsets, start = np.ones((10, 64), "f4"), np.arange(0, 40001, 40), threading.Barrier(2)
+
+    def count_faults(last_id):
+        ids, faults = np.r_[np.zeros(39999, int), last_id], 0
+        start.wait()
+        for _ in range(50):
+            try:
+                assert pluck.embedding_bag(table, ids, offsets, "sum")[-1, 0] == 40
+            except pluck.FaultError:
+                faults += 1
+        return faults
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(count_faults, [9, 10])) == [0, 50]
+
+
+def test_whole_programs():
+    program = pluck.compile(
+        """func.func @step(%t: tensor<?x3xf32> {pluck.in_place = 0}, %i: tensor<?xi64>,
+            %s: f32, %k: index) -> (tensor<?x3xf32>, tensor<?x?xf32>) {
+          %r = pluck.embedding_lookup %t, %i : tensor<?x3xf32>, tensor<?xi64> -> tensor<?x3xf32>
+          %v, %j = pluck.top_k %r k(%k) : tensor<?x3xf32> -> tensor<?x?xf32>, tensor<?x?xi32>
+          %n = pluck.embedding_update %t, %i, %r mode(add) scale(%s)
+              : tensor<?x3xf32>, tensor<?xi64>, tensor<?x3xf32> -> tensor<?x3xf32>
+          return %n, %v : tensor<?x3xf32>, tensor<?x?xf32>
+        }"""
+    )
+    assert list(program) == ["step"]
+    table, ids = TABLE.copy(), np.array([2])
+    updated, best = program.step(table, ids, 0.5, np.int8(2))
+    assert updated is table
+    assert (table[2].tolist(), best.tolist()) == ([9, 10.5, 12], [[8, 7]])
+    with pytest.raises(TypeError, match="argument 1 to hold i64, but found i32"):
+        program["step"](table, ids.astype("i4"), 1, 1)
+    with pytest.raises(pluck.ArgumentError, match=r"shape \(-1, 3\), but found \(3, 4\)"):
+        program.step(table.reshape(3, 4), ids, 1, 1)
+    with pytest.raises(TypeError, match="takes 4 arguments"):
+        program.step(table)
+
+
+def test_new_sizes_compile_nothing(cache):
+    def attend(batch, patterns):
+        q = np.ones((batch, 2, 3, 4), "f8")
+        offsets = np.tile(np.arange(4), (patterns, 2, 1))
+        assert pluck.top_k(q, batch)[0].shape == (batch, 2, 3, batch)
+        np.testing.assert_array_equal(pluck.sparse_attention(q, q, q, offsets, offsets[..., :3]), q)
+        return set(cache.iterdir())
+
+    assert attend(1, 1) == attend(3, 3) == attend(2, 1)
+
+
+SCRIPT = "import numpy as np, pluck; print(pluck.top_k(np.float32([1, 9, 5]), 2)[1])"
+
+
+def run_script(script=SCRIPT, **environment):
+    variables = os.environ | {"PYTHONPATH": str(BUILD / "python")} | environment
+    done = subprocess.run(
+        [sys.executable, "-c", script], env=variables, capture_output=True, text=True, timeout=60
+    )
+    return done.stdout + done.stderr
+
+
+def test_the_cache(cache):
+    assert "cannot find the C compiler 'no-cc'; install one" in run_script(CC="no-cc")
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(run_script, [SCRIPT] * 3)) == ["[1 2]\n"] * 3
+    (entry,) = cache.iterdir()
+    assert run_script(CC="no-cc") == "[1 2]\n"
+    whole = entry.read_bytes()
+    for damaged in (whole[:5000], whole[:5000] + bytes([whole[5000] ^ 1]) + whole[5001:]):
+        entry.write_bytes(damaged)
+        assert run_script() == "[1 2]\n"
+    assert run_script(CC="no-cc") == "[1 2]\n"
+    printed = run_script(PLUCK_CACHE_DIR=str(entry / "inside-a-file"))
+    assert "[1 2]" in printed
+    assert "cannot cache" in printed
+
+
+def test_threads_work_after_a_fork():
+    script = """import os, numpy as np, pluck
+x = np.tile(np.arange(9999, dtype="f4"), (8, 1))
+pluck.set_num_threads(3)
+pluck.top_k(x, 1)
+if os.fork() == 0:
+    os._exit(int(pluck.top_k(x, 1)[1].sum() != 8 * 9998))
+print(os.wait()[1])"""
+    assert run_script(script, PYTHONWARNINGS="ignore") == "0\n"
+
+
+def to_gpu(x):
+    array = _native.allocate(x.shape, {"i": 0, "f": 2}[x.dtype.kind], 8 * x.itemsize, 0)
+    simulator().write(address_of(array), x)
+    return array
+
+
+def address_of(array):
+    capsule, open_capsule = array.__dlpack__(), ctypes.pythonapi.PyCapsule_GetPointer
+    open_capsule.argtypes, open_capsule.restype = (
+        [ctypes.py_object, ctypes.c_char_p],
+        ctypes.c_void_p,
+    )
+    return ctypes.c_uint64.from_address(open_capsule(capsule, b"dltensor")).value
+
+
+def test_tensors_on_a_gpu():
+    simulator()
+    rows = pluck.embedding_lookup(to_gpu(TABLE), to_gpu(np.array([3, 7, 1])))
+    d_table = pluck.embedding_lookup_grad(rows, to_gpu(np.array([0, 0, 2])), 3)
+    assert d_table.__dlpack_device__() == (2, 0)
+    simulator().read(address_of(d_table), found := np.empty((3, 3), "f4"))
+    np.testing.assert_array_equal(found, [TABLE[3], [0, 0, 0], TABLE[1]])
+    with pytest.raises(pluck.FaultError, match="holds 7 at position 1"):
+        pluck.check()
+    pluck.check()
+    with pytest.raises(pluck.ArgumentError, match="device of argument 0"):
+        pluck.embedding_lookup(to_gpu(TABLE), np.array([0]))
+
+
+def test_documented_examples_of_other_libraries():
+    table = np.arange(8, 16, dtype="f4").reshape(4, 2)
+    rows = compat.EmbeddingLookup()(table, np.int32([[5, 2], [8, 5]]), 4)
+    assert rows.tolist() == [[[10, 11], [0, 0]], [[0, 0], [10, 11]]]
+
+    x = np.float32([[[[0, 1], [2, 3], [0, 1], [2, 3]]]])
+    pattern = np.int32([[[0, 2, 4, 6, 8]]]), np.int32([[[0, 1, 0, 1, 2, 3, 2, 3]]])
+    out = compat.sparse_attention(x, x, x, *pattern)
+    np.testing.assert_allclose(out[0, 0], [[1.608859, 2.608860], [1.998303, 2.998303]] * 2, 1e-6)
+
+    tokens, counts = np.arange(8, dtype="f2")[:, None], np.array([[2, 0, 1], [1, 3, 1]])
+    routed, scales, index, per_expert = compat.npu_moe_re_routing(
+        tokens, counts, per_token_scales=-tokens[:, 0], expert_token_num_type=0, idx_type=1
+    )
+    assert routed[:, 0].tolist() == (-scales).tolist() == [0, 1, 3, 4, 5, 6, 2, 7]
+    assert (index.tolist(), per_expert.tolist()) == ([0, 1, 6, 2, 3, 4, 5, 7], [3, 6, 8])
+    with pytest.raises(pluck.FaultError):
+        compat.npu_moe_re_routing(tokens, 4 * counts)
+
+
+def test_flashinfers_transforms():
+    rng = np.random.default_rng(0)
+    x, lengths, starts = (
+        rng.integers(0, 9, (3, 40)).astype("f2"),
+        np.int32([30, 2, 17]),
+        np.int32([3, 38, 0]),
+    )
+    raw = reference.top_k(x, 5, ties="last", order="index", starts=starts, lengths=lengths)[1]
+    common = {"deterministic": True, "tie_break": 2, "row_starts": starts}
+    found = compat.top_k_ragged_transform(x, np.int32([100, 200, 300]), lengths, 5, **common)
+    np.testing.assert_array_equal(found, np.where(raw < 0, -1, raw + np.c_[[100, 200, 300]]))
+
+    pages, batches = rng.permutation(80).astype("i4").reshape(2, 40), np.int32([1, 0, 1])
+    found = compat.top_k_page_table_transform(x, pages, lengths, 5, batches, **common)
+    np.testing.assert_array_equal(
+        found, np.where(raw < 0, -1, pages[batches[:, None], starts[:, None] + raw])
+    )
+    out, out_raw = np.empty((2, 3, 5), "i4")
+    outputs = {
+        "page_table_row_starts": batches,
+        "page_size": 4,
+        "out": out,
+        "out_raw_indices": out_raw,
+    }
+    assert (
+        compat.top_k_page_table_transform(x, pages, lengths, 5, batches, **common, **outputs) is out
+    )
+    expected = pages[batches[:, None], batches[:, None] + raw // 4] * 4 + raw % 4
+    np.testing.assert_array_equal([out, out_raw], [np.where(raw < 0, -1, expected), raw])
+    np.testing.assert_array_equal(compat.top_k(x, 5, sorted=True)[1], reference.top_k(x, 5)[1])

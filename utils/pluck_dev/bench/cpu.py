@@ -1,0 +1,130 @@
+"""Times the `cpu` target beside PyTorch's kernels, through the Python package."""
+
+from __future__ import annotations
+
+import platform
+import re
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.nn import functional
+
+import pluck
+
+Work = Callable[[], Any]
+# A name, the speed to reach as a multiple of PyTorch's, and Pluck's and PyTorch's calls.
+Race = tuple[str, float, Work, Work]
+
+
+def _top_k() -> Iterator[Race]:
+    shapes = [(1, 50257, 50), (64, 128256, 50), (32, 131072, 2048), (16384, 256, 8)]
+    for (rows, n, k), dtype in [
+        *((s, torch.float32) for s in shapes),
+        ((64, 32768, 512), torch.bfloat16),
+    ]:
+        x = torch.randn(rows, n).to(dtype)
+        name = f"top-k, {rows} x {n} {str(dtype).removeprefix('torch.')}, k {k}"
+        yield name, 2, partial(pluck.top_k, x, k), partial(torch.topk, x, k)
+
+
+def _embeddings() -> Iterator[Race]:
+    for rows, width, count in [(50257, 768, 4096), (1000000, 64, 65536)]:
+        table, ids = torch.randn(rows, width), torch.randint(rows, (count,))
+        grad, offsets = torch.randn(count, width), torch.arange(0, count + 1, 32)
+        about = f"{count} ids, {rows} x {width}"
+        yield (
+            f"lookup, {about}",
+            1,
+            partial(pluck.embedding_lookup, table, ids),
+            partial(functional.embedding, ids, table),
+        )
+        theirs = partial(
+            functional.embedding_bag, ids, table, offsets, mode="sum", include_last_offset=True
+        )
+        yield (
+            f"bags of 32, {about}",
+            1,
+            partial(pluck.embedding_bag, table, ids, offsets, "sum"),
+            theirs,
+        )
+        theirs = partial(torch.ops.aten.embedding_dense_backward, grad, ids, rows, -1, False)
+        yield f"gradient, {about}", 1, partial(pluck.embedding_lookup_grad, grad, ids, rows), theirs
+
+
+def _re_routing() -> Iterator[Race]:
+    for tokens, width in [(128, 7168), (8192, 1024)]:
+        x = torch.randn(tokens, width).bfloat16()
+        counts = torch.randint(256, (tokens,)).bincount(minlength=256).view(8, 32)
+
+        def theirs(x: Any = x, counts: Any = counts) -> Any:
+            order = (
+                torch.arange(32).repeat(8).repeat_interleave(counts.flatten()).argsort(stable=True)
+            )
+            return x.index_select(0, order), order.int(), counts.sum(0)
+
+        yield (
+            f"re-routing, {tokens} x {width} bfloat16",
+            1,
+            partial(pluck.moe_re_routing, x, counts),
+            theirs,
+        )
+
+
+def _attention() -> Iterator[Race]:
+    for heads, length, width in [(8, 2048, 64), (8, 1024, 128)]:
+        q, k, v = torch.randn(3, 1, heads, length, width)
+        mask = torch.rand(length, length) < 0.05
+        offsets, columns = (
+            functional.pad(mask.sum(1).cumsum(0), (1, 0)),
+            mask.nonzero()[:, 1].contiguous(),
+        )
+        ours = partial(pluck.sparse_attention, q, k, v, offsets, columns)
+        theirs = partial(functional.scaled_dot_product_attention, q, k, v, mask)
+        yield f"attention at 5%, {heads} heads of {length} x {width}", 3, ours, theirs
+
+
+def _seconds(works: list[Work], calls: int = 1) -> list[float]:
+    """Medians. The works take turns, so that a busy machine slows all alike."""
+    times: list[list[float]] = [[] for _ in works]
+    for _ in range(21):
+        for work, own in zip(works, times, strict=True):
+            start = time.perf_counter()
+            for _ in range(calls):
+                work()
+            own.append((time.perf_counter() - start) / calls)
+    return [statistics.median(own) for own in times]
+
+
+def measure(word: str) -> list[list[str]]:
+    """The lines of the table, for the races whose name holds `word`."""
+    torch.manual_seed(0)
+    lines = []
+    for races in (_top_k, _embeddings, _re_routing, _attention):
+        for name, target, ours, theirs in races():
+            if word not in name:
+                continue
+            found, wanted = (x[0] if isinstance(x, tuple) else x for x in (ours(), theirs()))
+            torch.testing.assert_close(found, wanted, rtol=1e-4, atol=1e-4)
+            own, peer = _seconds([ours, theirs])
+            verdict = f"{peer / own:.2f} (≥ {target}{', missed' * (peer / own < target)})"
+            lines.append([name, f"{own * 1e6:.0f}", f"{peer * 1e6:.0f}", verdict])
+    x = torch.randn(1, 4)
+    for name, tiny in [("NumPy", x.numpy()), ("PyTorch", x)]:
+        if word in "overhead":
+            own, peer = _seconds([partial(pluck.top_k, tiny, 2), partial(torch.topk, x, 2)], 200)
+            lines.append(
+                [f"overhead: top-k of 4 from {name}", f"{own * 1e6:.1f}", f"{peer * 1e6:.1f}", ""]
+            )
+    return lines
+
+
+def machine() -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    name = model[1] if model else platform.machine()
+    isa, threads = torch.backends.cpu.get_cpu_capability(), torch.get_num_threads()
+    return f"{name} with {isa}, {threads} threads, PyTorch {torch.__version__.partition('+')[0]}"
