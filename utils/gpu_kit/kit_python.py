@@ -21,8 +21,9 @@ def _pairs(pluck: Any, where: str) -> dict[str, tuple[Op, Op]]:
     pattern = functional.pad(mask.sum(1).cumsum(0), (1, 0)), mask.nonzero()[:, 1]
     counts = torch.tensor([[10, 22], [30, 2]], device=where)
 
-    def heads(x: Tensor) -> list[Tensor]:
-        return [x.view(1, 64, 4, 64).transpose(1, 2) / 4] * 3
+    def heads(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        q = x.view(1, 64, 4, 64).transpose(1, 2) / 4
+        return q, q, q
 
     return {
         "top_k": (lambda x: pluck.top_k(x, 9)[0], lambda x: x.topk(9)[0]),

@@ -165,11 +165,11 @@ void AttentionLowering::forEachKeys(
 /// `outputs` are the row of the result and, if it is wanted, its log-sum-exp.
 void AttentionLowering::attend(ArrayRef<Int> row,
                                kernels::Registers<Tensor> &outputs) {
-  static_assert(SparseAttentionOp::kMaxHeadSize <= kLocalSums);
+  static_assert(SparseAttentionOp::kMaxHeadSize <= kLocalElements);
   // The peak starts finite, so that the first factor is 0 and not NaN.
   Var<Float> peak = b.real(sumType, sumType.isF64() ? -DBL_MAX : -FLT_MAX);
   Var<Float> total = peak.like(0);
-  Var<Tensor> sums = b.scratch(sumType, b.i64(kLocalSums));
+  Var<Tensor> sums = b.scratch(sumType, b.i64(kLocalElements));
   b.loop<Int>(0, valueWidth, 1,
               [&](const Int &i) { b.write(sums, i, total.get()); });
   forEachKeys(row, [&](ArrayRef<Key> keys, ArrayRef<Float> scores) {

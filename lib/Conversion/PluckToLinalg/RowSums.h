@@ -20,7 +20,7 @@ namespace mlir::pluck {
 using kernels::EntryRange;
 
 /// The elements that a thread may keep on its stack.
-inline constexpr int64_t kLocalSums = 1024;
+inline constexpr int64_t kLocalElements = 1024;
 
 /// Goes in order through the entries of `range` that count, in groups of 4
 /// where it can.

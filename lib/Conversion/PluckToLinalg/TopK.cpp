@@ -155,37 +155,45 @@ SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, TopKOp op) {
 
   Entries entries(op);
   Type entryType = b.getIntegerType(entries.bits);
-  // A heap that is known to be small is the thread's own.
-  bool isLocal = k.known() > 0 && k.known() <= kLocalSums;
+  // A small heap is the thread's own. Only larger ones need a row of scratch
+  // each.
+  Pred isSmall = k <= kLocalElements;
   auto selectRow = [&](ArrayRef<Int> row, kernels::Registers<Tensor> &outputs) {
     Window window = readWindow(b, op, row, size);
     Int kept = min(window.length, k);
-    auto isBetter = [](const Int &x, const Int &y) { return x > y; };
-    if (isLocal)
-      outputs.emplace_back(b.scratch(entryType, k));
-    Heap heap(b, outputs[1], isBetter);
-    selectBest(b, entries, outputs[1], heap, kept, window.length,
-               [&](const Int &i) {
-                 return getKey(readScore(row, window.start + i), element,
-                               op.getSmallest());
-               });
-    if (op.getOrder() == Order::Value)
-      heap.sort(kept);
-    b.loop<Int>(0, kept, 1, [&](const Int &i) {
-      b.writeIndex(outputs[0], i, entries.getPosition(heap.at(i)));
-    });
+    auto selectIn = [&](Var<Tensor> &slots) {
+      auto isBetter = [](const Int &x, const Int &y) { return x > y; };
+      Heap heap(b, slots, isBetter);
+      selectBest(b, entries, slots, heap, kept, window.length,
+                 [&](const Int &i) {
+                   return getKey(readScore(row, window.start + i), element,
+                                 op.getSmallest());
+                 });
+      if (op.getOrder() == Order::Value)
+        heap.sort(kept);
+      b.loop<Int>(0, kept, 1, [&](const Int &i) {
+        b.writeIndex(outputs[0], i, entries.getPosition(heap.at(i)));
+      });
+    };
+    b.when(
+        isSmall,
+        [&] {
+          Var<Tensor> own =
+              b.scratch(entryType, b.i64(k.known().value_or(kLocalElements)));
+          selectIn(own);
+        },
+        [&] { selectIn(outputs[1]); });
     b.loop<Int>(kept, k, 1,
                 [&](const Int &i) { b.writeIndex(outputs[0], i, b.i64(-1)); });
     if (op.getOrder() == Order::Index)
       sortEntries(b, outputs[0], kept,
                   [](const Int &i, const Int &j) { return i < j; });
-    if (isLocal)
-      outputs.pop_back();
   };
   SmallVector<Tensor> rows = {b.emptyResult(1)};
-  if (!isLocal)
-    rows.push_back(b.empty(op.getIndices().getType().clone(entryType),
-                           b.dims(rows[0].get())));
+  if (SmallVector<Int> sizes = b.dims(rows[0].get()); isSmall.known() != 1) {
+    sizes[axis] = select(isSmall, 0, k);
+    rows.push_back(b.scratch(entryType, sizes));
+  }
   Tensor indices = b.forEachRow(rows, axis, selectRow).front();
   Tensor values = b.generate(b.emptyResult(0), [&](ArrayRef<Int> at, Value) {
     Int position = b.readIndex(indices.get(), at);
