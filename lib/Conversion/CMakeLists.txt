@@ -51,6 +51,7 @@ add_pluck_library(PluckRaise
   Raise/Raise.cpp
   Raise/RaiseToPluck.cpp
   Raise/StableHLO.cpp
+  Raise/StableHLOGather.cpp
   Raise/Torch.cpp
   Raise/TorchOnLinalg.cpp
   Raise/Upstream.cpp

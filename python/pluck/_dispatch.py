@@ -56,7 +56,7 @@ class Body:
     text: str
     results: list[Value]
     in_place: bool = False
-    # Arguments with more static types than they came with.
+    # Arguments whose types differ from those they came with.
     retyped: list[Value] = field(default_factory=list)
 
 
@@ -99,6 +99,10 @@ class NeedsAutogradError(Exception):
     """Sends a call on to `pluck.torch`."""
 
 
+def _ask_for_autograd(values: list[Any]) -> Any:
+    raise NeedsAutogradError
+
+
 def _prepare(
     write: Callable[..., Any], tensors: Any, scalars: Any, clauses: Any, variant: int
 ) -> Call:
@@ -110,7 +114,7 @@ def _prepare(
         described = [
             Value(KINDS[type(x)].element(x), KINDS[type(x)].shape(x), f"%a{i}")
             if i < len(given)
-            else Value("f32" if isinstance(x, float) else "index", None, f"%a{i}", x)
+            else Value("index", None, f"%a{i}", x)
             for i, x in enumerate(values)
         ]
         present = iter(described)
@@ -129,7 +133,7 @@ def _prepare(
     values = [*given, *(x for x in scalars if x is not None)]
     arguments, bodies = describe(values)
     if not bodies[0].in_place and any(KINDS[type(x)].needs_autograd(x) for x in given):
-        raise NeedsAutogradError
+        return _ask_for_autograd
     if not kind.has_data(tensors[0]):
         return infer_shapes
     text = "".join(_write_function(i, arguments, body) for i, body in enumerate(bodies))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import Any, TypeVar
+from dataclasses import replace
+from typing import TypeVar
 
 from ._dispatch import Body, Value, differentiable, op, run
 
@@ -127,10 +128,11 @@ def _update(
     mode: str,
     in_place: bool,
 ) -> Body:
+    scale = scale and replace(scale, element="f32")
     body = op(
         "embedding_update", [table, ids, values], [table], mode=mode, scale=scale, offset=offset
     )
-    return Body(body.text, body.results, in_place)
+    return Body(body.text, body.results, in_place, [scale] if scale else [])
 
 
 @differentiable
@@ -256,7 +258,7 @@ def embedding_update(
     offset: int | None = None,
 ) -> T:
     """A copy of the table with `scale * values` added to rows, or rows "set". -1 is skipped."""
-    return run(_update, (table, ids, values), (_to_float(scale), offset), (mode, False))
+    return run(_update, (table, ids, values), (scale, offset), (mode, False))
 
 
 @differentiable
@@ -269,8 +271,4 @@ def embedding_update_(
     offset: int | None = None,
 ) -> None:
     """The same in place, and unseen by autograd."""
-    run(_update, (table, ids, values), (_to_float(scale), offset), (mode, True))
-
-
-def _to_float(scale: Any) -> float | None:
-    return None if scale is None else float(scale)
+    run(_update, (table, ids, values), (scale, offset), (mode, True))

@@ -48,7 +48,7 @@ def test_pytorch(level, clauses, dynamic, target):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("way", ["index", "clip", "export"])
+@pytest.mark.parametrize("way", ["index", "clip", "fill", "export"])
 def test_jax(way, target):
     import jax
     from jax.extend.mlir import ir
@@ -56,9 +56,8 @@ def test_jax(way, target):
 
     @jax.jit
     def recommend(table, users):
-        return jax.lax.top_k(
-            table.take(users, 0, mode="clip") if way == "clip" else table[users], 250
-        )
+        takes = way in ("clip", "fill")
+        return jax.lax.top_k(table.take(users, 0, mode=way) if takes else table[users], 250)
 
     rng = np.random.default_rng(0)
     table = rng.standard_normal((40, 300), np.float32).round()
@@ -73,3 +72,18 @@ def test_jax(way, target):
         run(module, target, table, users), recommend(table, users), strict=True
     ):
         np.testing.assert_array_equal(bits(found), bits(np.asarray(wanted)), strict=True)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("old", "new"), [("LE>", "LT>"), ("dense<39>", "dense<38>"), ("dense<true>", "dense<false>")]
+)
+def test_another_mask_stays_after_the_lookup(old, new):
+    import jax
+
+    lowered = jax.jit(lambda t, i: t.take(i, 0)).lower(np.zeros((40, 3), "f4"), np.zeros(5, "i4"))
+    generic = lowered.compiler_ir("stablehlo").operation.get_asm(print_generic_op_form=True)
+    flags = "--allow-unregistered-dialect", "--raise-to-pluck"
+    assert "stablehlo" not in transform(generic, *flags)
+    raised = transform(generic.replace(old, new), *flags)
+    assert "stablehlo.select" in raised[raised.index("pluck.embedding_lookup") :]

@@ -49,7 +49,7 @@ def test_example_compiler(prefix, tmp_path, compiler, device):
 
 
 def test_add_subdirectory(tmp_path):
-    """Builds the dialect, and checks that all else that the example needs has a rule."""
+    """Compiles the example. Building the libraries would take minutes, so that is a dry run."""
     (tmp_path / "CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.25)\nproject(Host C CXX)\n"
         f'add_subdirectory("{ROOT}" pluck)\nadd_subdirectory("{EXAMPLE}" recc)\n'

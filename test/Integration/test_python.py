@@ -87,7 +87,7 @@ def test_updates_in_place():
             pluck.ArgumentError,
             "^'pluck.top_k' op requires k to be at most 3",
         ),
-        (lambda: pluck.top_k(TABLE, 1.5), pluck.CompileError, "index"),
+        (lambda: pluck.top_k(TABLE, 1.5), pluck.ArgumentError, "argument 1 to be an integer"),
         (lambda: pluck.top_k(TABLE, 2**70), pluck.ArgumentError, "integer that fits"),
         (
             lambda: pluck.top_k(TABLE, 1, dim=2),

@@ -1,6 +1,7 @@
 """What pluck-run does when ranks fail, and tables that stay in the host's memory."""
 
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 
 import ranks
 from pluck_harness import ops
-from pluck_harness.compiler import generate, tool
+from pluck_harness.compiler import generate, tool, transform
 from pluck_harness.types import Type
 
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
@@ -62,6 +63,38 @@ def test_other_programs_need_neither_library(target, tmp_path):
     source = generate((EXAMPLES / "lookup.mlir").read_text(), target, tmp_path).read_text().lower()
     assert "nccl" not in source
     assert "mpi_" not in source
+
+
+@pytest.mark.parametrize("p", [2, 8, 64])
+def test_bytes_sent_are_as_documented(p):
+    """A ring sends (p - 1) / p of its data to reduce and scatter, and twice that to all-reduce."""
+    table, ids, rows = Type("f32", (256, 64)), Type("i32", (128,)), Type("f32", (128, 64))
+    lookup = ops.embedding_lookup(table, ids)
+    gradient = ops.function(
+        "embedding_lookup_grad", {"grad": rows, "ids": ids}, "rows(256)", {}, [table]
+    )
+    top_k = ops.top_k(Type("f32", (3, 640)), 5)
+    r, t, k, share = 128 * 64 * 4, 256 * 64 * 4, 3 * 5 * 8, (p - 1) / p
+    first, second = [[0]], [[], [0]]
+    for text, splits, expected in [
+        (lookup, {"table": first, "r0": first}, r * share),
+        (lookup, {"table": first}, 2 * r * share),
+        (lookup, {"table": second, "r0": first}, r * share / p),
+        (lookup, {"table": second}, r * share),
+        (lookup, {"ids": first, "r0": first}, 0),
+        (gradient, {"grad": first, "r0": first}, r * share),
+        (gradient, {"grad": first, "r0": second}, r * share / p),
+        (gradient, {"grad": first, "ids": first}, 2 * t * share),
+        (top_k, {"scores": second}, k * (p - 1)),
+    ]:
+        lowered = transform(
+            ranks.annotate(text, p, **splits), "--pluck-partition", "--pluck-lower-collectives"
+        )
+        sent = sum(
+            4 * np.prod(Type.parse(kind).shape) * [p - 1, share, 2 * share, share][int(number)]
+            for number, kind in re.findall(r"pluck.collective (\d).*? ins\(\S+ : (\S+)\)", lowered)
+        )
+        assert sent == expected, splits
 
 
 def test_a_pinned_table_is_read_only_where_ids_point(tmp_path):

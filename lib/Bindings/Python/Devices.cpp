@@ -156,8 +156,9 @@ Memory::Memory(size_t bytes, int gpu) : bytes(bytes), gpu(gpu) {
   preferHugePages(reinterpret_cast<uintptr_t>(data), bytes);
 }
 
-/// Freeing needs no current context.
+// NOLINTNEXTLINE(bugprone-exception-escape): the context has worked before.
 Memory::~Memory() {
+  DeviceScope scope(gpu);
   if (gpu >= 0)
     tryDriver("cuMemFree_v2", data);
   else

@@ -296,6 +296,12 @@ void TensorBuilder::reportFault(const Pred &broken, int kind,
   });
 }
 
+APInt getBits(Attribute number) {
+  auto real = dyn_cast<FloatAttr>(number);
+  return real ? real.getValue().bitcastToAPInt()
+              : cast<IntegerAttr>(number).getValue();
+}
+
 SmallVector<Value>
 buildBefore(RewriterBase &rewriter, Operation *op, bool reportFaults,
             function_ref<SmallVector<Value>(TensorBuilder &)> build) {

@@ -114,6 +114,9 @@ SmallVector<Value>
 buildBefore(RewriterBase &rewriter, Operation *op, bool reportFaults,
             function_ref<SmallVector<Value>(TensorBuilder &)> build);
 
+/// The bits of an integer or a float attribute.
+APInt getBits(Attribute number);
+
 /// The score that top-k pads with.
 APInt getWorstBits(Type element, bool smallest);
 

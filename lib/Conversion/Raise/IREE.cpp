@@ -17,19 +17,13 @@ static LogicalResult raiseGather(Operation *op, PatternRewriter &rewriter) {
       op->getAttr("dimension_map") != rewriter.getDenseI64ArrayAttr({0}))
     return failure();
   Value table = op->getOperand(0), ids = op->getOperand(1);
-  RankedTensorType result = asPlainTensor(op->getResultTypes()[0]),
-                   idsType = asPlainTensor(ids.getType());
-  if (!result || !idsType || result.getRank() == 0 ||
-      idsType.getRank() < result.getRank() - 1)
+  if (!isRowGather(op))
     return failure();
+  auto result = cast<RankedTensorType>(op->getResultTypes()[0]);
   int64_t rank = result.getRank() - 1;
-  ArrayRef<int64_t> past = idsType.getShape().drop_front(rank);
   // The destination may be narrower than the table, which only static sizes
   // rule out.
-  if (!(past.empty() || past == ArrayRef<int64_t>(1)) ||
-      !isLookup(table.getType(), idsType, idsType.getShape().take_front(rank),
-                result) ||
-      result.isDynamicDim(rank) ||
+  if (result.isDynamicDim(rank) ||
       cast<ShapedType>(table.getType()).isDynamicDim(1))
     return failure();
   raiseTo(rewriter, op, [&](TensorBuilder &b) -> SmallVector<Value> {

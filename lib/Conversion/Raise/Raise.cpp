@@ -81,6 +81,18 @@ bool pluck::isLookup(Type table, Type ids, ArrayRef<int64_t> shape,
          agrees(result, expected, rows.getElementType());
 }
 
+bool pluck::isRowGather(Operation *op) {
+  RankedTensorType result = asPlainTensor(op->getResultTypes()[0]),
+                   ids = asPlainTensor(op->getOperand(1).getType());
+  if (!result || !ids || result.getRank() == 0 ||
+      ids.getRank() < result.getRank() - 1)
+    return false;
+  ArrayRef<int64_t> past = ids.getShape().drop_front(result.getRank() - 1);
+  return (past.empty() || past == ArrayRef<int64_t>(1)) &&
+         isLookup(op->getOperand(0).getType(), ids,
+                  ids.getShape().drop_back(past.size()), result);
+}
+
 bool pluck::isTopK(Type scores, int64_t axis, int64_t k, Type values,
                    Type indices) {
   RankedTensorType type = asPlainTensor(scores);
@@ -145,12 +157,14 @@ static bool isDead(Operation *op) {
   static constexpr StringLiteral kPure[] = {
       "stablehlo.add",         "stablehlo.broadcast_in_dim",
       "stablehlo.compare",     "stablehlo.constant",
-      "stablehlo.select",      "torch.constant.bool",
+      "stablehlo.and",         "stablehlo.gather",
+      "stablehlo.reduce",      "torch.constant.bool",
       "torch.constant.int",    "torch.constant.none",
       "torch.vtensor.literal", "torch_c.from_builtin_tensor"};
   return isOpTriviallyDead(op) ||
          (op->use_empty() &&
-          llvm::is_contained(kPure, op->getName().getStringRef()));
+          (llvm::is_contained(kPure, op->getName().getStringRef()) ||
+           isStableHLOSelect(op)));
 }
 
 void pluck::eraseWithProducers(RewriterBase &rewriter, Operation *op) {

@@ -29,6 +29,11 @@ void populateTorchRaising(RewritePatternSet &patterns);
 void populateTorchOnLinalgRaising(RewritePatternSet &patterns);
 void populateUpstreamRaising(RewritePatternSet &patterns);
 
+LogicalResult raiseStableHLOGather(Operation *op, PatternRewriter &rewriter);
+/// Whether `op`, which may be null, is a `stablehlo.select` or a call of a
+/// function that is only that.
+bool isStableHLOSelect(Operation *op);
+
 /// Gives a function builtin tensors, if Torch's are left only at its boundary.
 void convertTorchBoundary(func::FuncOp function);
 
@@ -54,6 +59,9 @@ RankedTensorType asPlainTensor(Type type);
 /// Whether a lookup in `table` by ids of `shape` gives `result`, and `ids`
 /// holds integers.
 bool isLookup(Type table, Type ids, ArrayRef<int64_t> shape, Type result);
+/// Whether the first two operands of `op` and its result are those of a lookup.
+/// The ids may have a further last dimension of 1.
+bool isRowGather(Operation *op);
 /// Whether `values` and `indices` can be a top-k of `scores`. `k` may be
 /// dynamic, and `indices` null.
 bool isTopK(Type scores, int64_t axis, int64_t k, Type values, Type indices);

@@ -35,6 +35,9 @@ static bool isSplit(const Layout &layout) {
 
 /// Whether each device can make any block of `tensor` by itself.
 static bool isUniform(Value tensor) {
+  auto type = dyn_cast<RankedTensorType>(tensor.getType());
+  if (!type || !isStorable(type.getElementType()))
+    return false;
   SplatElementsAttr splat;
   auto fill = tensor.getDefiningOp<linalg::FillOp>();
   return tensor.getDefiningOp<tensor::EmptyOp>() ||
@@ -138,13 +141,10 @@ Part Partitioner::getIn(Value value, const Spans &spans) {
                          PartBuilder::getBlocks(spans));
   if (auto fill = value.getDefiningOp<linalg::FillOp>())
     block = b.fill(block, get(fill.value()).local);
-  if (SplatElementsAttr splat; matchPattern(value, m_Constant(&splat))) {
-    Type element = splat.getElementType();
-    APInt bits = isa<FloatType>(element)
-                     ? splat.getSplatValue<APFloat>().bitcastToAPInt()
-                     : splat.getSplatValue<APInt>();
-    block = b.fill(block, b.fromBits(b.bits(bits), element));
-  }
+  if (SplatElementsAttr splat; matchPattern(value, m_Constant(&splat)))
+    block = b.fill(block,
+                   b.fromBits(b.bits(getBits(splat.getSplatValue<Attribute>())),
+                              splat.getElementType()));
   return {block.get(), spans};
 }
 
