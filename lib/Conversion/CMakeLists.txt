@@ -1,11 +1,13 @@
 add_pluck_library(PluckToLinalg
   PluckToLinalg/Attention.cpp
+  PluckToLinalg/Candidates.cpp
   PluckToLinalg/Embedding.cpp
   PluckToLinalg/EmbeddingGradient.cpp
   PluckToLinalg/Gate.cpp
   PluckToLinalg/Ids.cpp
   PluckToLinalg/MoE.cpp
   PluckToLinalg/PluckToLinalg.cpp
+  PluckToLinalg/RadixSort.cpp
   PluckToLinalg/RowSums.cpp
   PluckToLinalg/Selection.cpp
   PluckToLinalg/TensorBuilder.cpp

@@ -89,7 +89,8 @@ void pluck::attachAliasScopes(ModuleOp module) {
 }
 
 /// The work is taken from the buffers that the threads divide among them. Loops
-/// that carry values, as in a heap or a bag, make it several times as much.
+/// that carry values, as in a selection or a bag, make it several times as
+/// much.
 void pluck::keepSmallWorkSerial(ModuleOp module) {
   module.walk([&](omp::LoopNestOp nest) {
     auto parallel = nest->getParentOfType<omp::ParallelOp>();
@@ -117,8 +118,8 @@ void pluck::keepSmallWorkSerial(ModuleOp module) {
     Int steps = b.i64(1);
     for (Value bound : nest.getLoopUpperBounds())
       steps *= Int(b, bound).to(64);
-    parallel.getIfExprMutable().assign(
-        ((elements >= leastElements) & (steps > 1)).get());
+    kernels::Pred isLarge = elements >= leastElements;
+    parallel.getIfExprMutable().assign((isLarge & (steps > 1)).get());
     // The region ends with its one loop, and waits there.
     parallel.walk([](omp::WsloopOp loop) { loop.setNowait(true); });
   });

@@ -7,6 +7,7 @@ import math
 import operator
 import sys
 from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, ParamSpec, TypeVar
 
@@ -85,13 +86,13 @@ def op(name: str, operands: Sequence[Value], results: list[Value], /, **clauses:
     )
 
 
-def _write_function(number: int, arguments: list[Value], body: Body) -> str:
+def _write_function(arguments: list[Value], body: Body) -> str:
     retyped = {x.name: x for x in body.retyped}
     declared = [f"{x.name}: {retyped.get(x.name, x)}" for x in arguments]
     declared[0] += " {pluck.in_place = 0}" * body.in_place
     names = ", ".join(f"%r{i}" for i in range(len(body.results)))
     types = ", ".join(map(str, body.results))
-    head = f"func.func @f{number}({', '.join(declared)}) -> ({types})"
+    head = f"func.func @f({', '.join(declared)}) -> ({types})"
     return f"{head} {{\n{body.text}\nreturn {names} : {types}\n}}\n"
 
 
@@ -106,7 +107,10 @@ def _ask_for_autograd(values: list[Any]) -> Any:
 def _prepare(
     write: Callable[..., Any], tensors: Any, scalars: Any, clauses: Any, variant: int
 ) -> Call:
-    """`write` takes a `Value` or None for each tensor and scalar, and then the clauses."""
+    """`write` takes a `Value` or None for each tensor and scalar, and then the clauses.
+
+    It may give several bodies. All are compiled, side by side, and `variant` picks one.
+    """
     given = [x for x in tensors if x is not None]
     kind = KINDS[type(tensors[0])]
 
@@ -136,8 +140,14 @@ def _prepare(
         return _ask_for_autograd
     if not kind.has_data(tensors[0]):
         return infer_shapes
-    text = "".join(_write_function(i, arguments, body) for i, body in enumerate(bodies))
-    return bind(text, GENERATED, variant, values, list(range(len(given))))
+    texts = [_write_function(arguments, body) for body in bodies]
+    load = functools.partial(
+        bind, name=GENERATED, number=0, values=values, tensors=range(len(given))
+    )
+    if len(texts) == 1:
+        return load(texts[0])
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(load, texts))[variant]
 
 
 _calls: dict[Hashable, Call] = {}

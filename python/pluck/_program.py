@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,7 @@ def _parameter(fields: dict[str, Any], in_place: int, kind: object) -> _native.P
     return _native.Parameter(element, width, fields.get("shape", []), in_place, kind)
 
 
-def bind(text: str, name: str, number: int, values: list[Any], tensors: list[int]) -> Call:
+def bind(text: str, name: str, number: int, values: list[Any], tensors: Sequence[int]) -> Call:
     """Function `number` of a program, for values like these. `tensors` are their positions."""
     first = tensors[0] if tensors else None
     kind = KINDS[np.ndarray if first is None else type(values[first])]

@@ -121,6 +121,21 @@ def test_top_k_along_a_split_axis(device, tmp_path):
     run_all(tmp_path, device, 4, programs, inputs, expected, assert_same_bits)
 
 
+def test_tiny_and_empty_dynamic_sizes(tmp_path):
+    """Some ranks then hold nothing but padding."""
+    rng, programs, inputs, expected = np.random.default_rng(4), [], [], []
+    matrix, vector = Type("f32", (None, None)), Type("i32", (None,))
+    for rows, n, k in [(1, 1, 1), (2, 5, 0), (0, 3, 2), (3, 0, 0), (3, 9, 7)]:
+        x, ids = rng.standard_normal((rows, n), np.float32), np.arange(rows, dtype=np.int32)[::-1]
+        programs.append(ranks.annotate(ops.top_k(matrix, None), "2x2", scores=[[1], [0]]))
+        lookup = ops.embedding_lookup(matrix, vector)
+        programs.append(ranks.annotate(lookup, "2x2", table=[[0], [1]], r0=[[1, 0]]))
+        values, indices = reference.top_k(x, k)
+        inputs += [x, k, x, ids]
+        expected += [values, indices.astype(np.int32), x[ids]]
+    run_all(tmp_path, "cpu", 4, programs, inputs, expected, assert_same_bits)
+
+
 def test_a_row_split_moves_bits(device, tmp_path):
     """-0 and NaNs with payloads, in every width, and on more devices than there are rows."""
     programs, inputs, expected = [], [], []

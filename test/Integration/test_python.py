@@ -1,6 +1,7 @@
 """The Python package on NumPy's arrays, and on the simulator through DLPack."""
 
 import ctypes
+import itertools
 import os
 import subprocess
 import sys
@@ -17,6 +18,7 @@ import pluck
 from pluck import _native, compat
 from pluck_harness import reference
 from pluck_harness.compiler import BUILD, simulator
+from pluck_harness.types import bits
 
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 TABLE = np.arange(12, dtype=np.float32).reshape(4, 3)
@@ -51,6 +53,44 @@ def test_each_op(name):
     results = results if isinstance(results, tuple) else [results]
     assert all(type(x) is np.ndarray for x in results)
     case.check(results)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "clauses"),
+    [
+        ("f4", {}),
+        ("f2", {"ties": "last", "smallest": True}),
+        ("i1", {"ties": "last", "order": "index"}),
+        ("f8", {"smallest": True}),
+    ],
+)
+def test_top_k_around_the_cpus_limits(dtype, clauses):
+    """Its buffers hold 64 or 2k, it counts ranks up to k = 128, and uses the stack up to 496."""
+    rng = np.random.default_rng(0)
+    for n, k in itertools.product([63, 65, 97, 1030, 5000], [1, 32, 33, 128, 129, 496, 497, 2000]):
+        x = np.stack(
+            [rng.normal(0, 30, n), np.linspace(-99, 99, n), rng.integers(-1, 2, n), np.ones(n)]
+        )
+        x = x.clip(-128, 127).astype(dtype)
+        if x.dtype.kind == "f":
+            x[0, rng.integers(0, n, 9)] = [
+                np.nan,
+                -np.nan,
+                np.inf,
+                -np.inf,
+                0,
+                -0.0,
+                0,
+                np.nan,
+                -0.0,
+            ]
+        starts = rng.integers(0, 3, 4)
+        windows = {"starts": starts, "lengths": n - starts}
+        spelled = {name: value for name, value in clauses.items() if name != "smallest"}
+        found = pluck.top_k(x, k, largest="smallest" not in clauses, **spelled, **windows)
+        values, indices = reference.top_k(x, k, **clauses, **windows)
+        np.testing.assert_array_equal(found[1], indices)
+        np.testing.assert_array_equal(bits(found[0]), bits(values))
 
 
 def test_layouts_and_types():

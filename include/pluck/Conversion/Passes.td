@@ -22,7 +22,7 @@ def RaiseToPluckPass : Pass<"raise-to-pluck", "::mlir::ModuleOp"> {
 def ConvertPluckToLinalgPass : Pass<"convert-pluck-to-linalg", "::mlir::ModuleOp"> {
   let summary = "Lowers Pluck's ops to linalg, scf, arith and math, on tensors";
   let description = [{
-    Gathers and elementwise steps become `linalg.generic`. Top-k keeps a heap, attention
+    Gathers and elementwise steps become `linalg.generic`. Top-k filters by a threshold, attention
     runs an online softmax, and bags and gradients sum rows, each in an `scf.forall` over
     rows. Faulty data gives each op's stated result.
   }];

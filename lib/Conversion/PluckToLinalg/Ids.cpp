@@ -7,6 +7,7 @@
 
 #include "Conversion/PluckToLinalg/Ids.h"
 
+#include "Conversion/PluckToLinalg/RadixSort.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
@@ -100,41 +101,15 @@ Float Ids::weigh(const Int &position, const Float &x) const {
   return op.weights ? x * b.readFloat(flatWeights, position).to(x.type()) : x;
 }
 
-/// A radix sort by bytes, from the lowest. Each pass goes from one half of
-/// `order` to the other.
 SortedIds::SortedIds(const Ids &ids) : b(ids.b), ids(ids) {
   keys = b.tabulate(ids.count, [&](const Int &position) {
     return Int(min(UInt(ids.readRowInBag(position)), UInt(ids.rule.rows)));
   });
-  Var<Tensor> positions =
-      Tensor(b, b.tabulate(2 * ids.count,
-                           [](const Int &position) { return position; }));
-  Var<Tensor> next = b.scratch(b.getI64Type(), b.i64(256));
-  Int passes = ceilDiv(Int(bitLength(UInt(ids.rule.rows))), 8);
-  b.loop<Int>(0, passes, 1, [&](const Int &pass) {
-    Int from = pass % 2 * ids.count;
-    auto advance = [&](const Int &position) {
-      Int digit = b.readIndex(keys, position) >> 8 * pass & 255;
-      Int slot = b.readIndex(next.get(), digit);
-      b.writeIndex(next, digit, slot + 1);
-      return slot;
-    };
-    next = b.fill(next, b.i64(0).get());
-    b.loop<Int>(0, ids.count, 1,
-                [&](const Int &position) { advance(position); });
-    Var<Int> start = ids.count - from;
-    b.loop<Int>(0, b.i64(256), 1, [&](const Int &digit) {
-      Int count = b.readIndex(next.get(), digit);
-      b.writeIndex(next, digit, start);
-      start += count;
-    });
-    b.loop<Int>(0, ids.count, 1, [&](const Int &i) {
-      Int position = b.readIndex(positions.get(), from + i);
-      b.writeIndex(positions, advance(position), position);
-    });
-  });
+  Var<Tensor> positions = b.scratch(b.getI64Type(), 2 * ids.count);
+  first = radixSort(
+      b, positions, ids.count, ceilDiv(Int(bitLength(UInt(ids.rule.rows))), 8),
+      [&](const Int &position) { return b.readIndex(keys, position); });
   order = positions.get();
-  first = passes % 2 * ids.count;
 }
 
 Value SortedIds::findStarts() const {

@@ -14,45 +14,58 @@
 
 namespace mlir::pluck {
 
-Int Heap::at(const Int &slot) const {
-  Int entry(b, b.read(slots.get(), slot));
-  return entry.width() < 64 ? entry.to(64) : entry;
-}
+namespace {
+/// A heap in a tensor, whose top is the entry that is listed last.
+class Heap {
+public:
+  Heap(TensorBuilder &b, Var<Tensor> &slots, Precedes precedes)
+      : b(b), slots(slots), precedes(precedes) {}
 
-void Heap::sink(const Int &entry, const Int &root, const Int &size) const {
-  Var<Int> hole = size.like(root);
-  Var<Pred> moved = b.boolean(true);
-  b.whileLoop(
-      [&] { return moved & (2 * hole + 1 < size); },
-      [&] {
-        Int left = 2 * hole + 1;
-        Int leftEntry = at(left);
-        Int child =
-            left + precedes(leftEntry, at(min(left + 1, size - 1))).to<Int>(64);
-        Int childEntry = at(child);
-        moved = precedes(entry, childEntry);
-        b.when(moved, [&] {
-          b.writeIndex(slots, hole, childEntry);
-          hole = child;
-        });
-      });
-  b.writeIndex(slots, hole, entry);
-}
+  Int at(const Int &slot) const { return b.readIndex(slots.get(), slot); }
 
-void Heap::build(const Int &size) const {
-  b.loop<Int>(0, size / 2, 1, [&](const Int &i) {
-    Int root = size / 2 - 1 - i;
-    sink(at(root), root, size);
-  });
-}
+  /// Puts `entry` where it belongs in the subtree of `root`, whose entry is
+  /// gone.
+  void sink(const Int &entry, const Int &root, const Int &size) const {
+    Var<Int> hole = size.like(root);
+    Var<Pred> moved = b.boolean(true);
+    b.whileLoop([&] { return moved & (2 * hole + 1 < size); },
+                [&] {
+                  Int left = 2 * hole + 1;
+                  Int right = min(left + 1, size - 1);
+                  Int leftEntry = at(left);
+                  Int child =
+                      select(precedes(leftEntry, at(right)), right, left);
+                  Int childEntry = at(child);
+                  moved = precedes(entry, childEntry);
+                  b.when(moved, [&] {
+                    b.writeIndex(slots, hole, childEntry);
+                    hole = child;
+                  });
+                });
+    b.writeIndex(slots, hole, entry);
+  }
 
-void Heap::sort(const Int &size) const {
-  b.loop<Int>(1, size, 1, [&](const Int &i) {
-    Int last = at(size - i);
-    b.writeIndex(slots, size - i, at(0));
-    sink(last, 0, size - i);
-  });
-}
+  void build(const Int &size) const {
+    b.loop<Int>(0, size / 2, 1, [&](const Int &i) {
+      Int root = size / 2 - 1 - i;
+      sink(at(root), root, size);
+    });
+  }
+
+  void sort(const Int &size) const {
+    b.loop<Int>(1, size, 1, [&](const Int &i) {
+      Int last = at(size - i);
+      b.writeIndex(slots, size - i, at(0));
+      sink(last, 0, size - i);
+    });
+  }
+
+private:
+  TensorBuilder &b;
+  Var<Tensor> &slots;
+  Precedes precedes;
+};
+} // namespace
 
 /// Whether score `x` is greater than `y`, with NaN above all.
 static Pred isGreater(const UInt &x, const UInt &y, Type element) {

@@ -12,29 +12,8 @@
 
 namespace mlir::pluck {
 
-/// Whether the first entry comes before the second. No two may tie, and none
-/// precedes itself.
+/// Whether the first entry comes before the second. No two may tie.
 using Precedes = function_ref<Pred(const Int &, const Int &)>;
-
-/// A heap of integers in a tensor, whose top is the entry that is listed last.
-class Heap {
-public:
-  Heap(TensorBuilder &b, Var<Tensor> &slots, Precedes precedes)
-      : b(b), slots(slots), precedes(precedes) {}
-
-  Int at(const Int &slot) const;
-  /// Puts `entry` where it belongs in the subtree of `root`, whose entry is
-  /// gone.
-  void sink(const Int &entry, const Int &root, const Int &size) const;
-  void build(const Int &size) const;
-  /// Turns the heap into a sorted list.
-  void sort(const Int &size) const;
-
-private:
-  TensorBuilder &b;
-  Var<Tensor> &slots;
-  Precedes precedes;
-};
 
 /// Whether the score with the bits `x` comes before `y` in top-k's order.
 Pred beats(const UInt &x, const UInt &y, Type element, const Pred &winsTie);

@@ -22,7 +22,13 @@ Race = tuple[str, float, Work, Work]
 
 
 def _top_k() -> Iterator[Race]:
-    shapes = [(1, 50257, 50), (64, 128256, 50), (32, 131072, 2048), (16384, 256, 8)]
+    shapes = [
+        (1, 50257, 50),
+        (64, 128256, 50),
+        (32, 131072, 2048),
+        (256, 4096, 512),
+        (16384, 256, 8),
+    ]
     for (rows, n, k), dtype in [
         *((s, torch.float32) for s in shapes),
         ((64, 32768, 512), torch.bfloat16),

@@ -160,5 +160,5 @@ LoopNest LoopNest::of(OperatorInterface op) {
           [&](auto typed) { nest.describe(typed); })
       .Case<SparseAttentionGradOp, SparseAttentionOp>(
           [&](auto typed) { nest.describeAttention(typed); });
-  return std::move(nest);
+  return static_cast<LoopNest &>(nest);
 }
