@@ -14,11 +14,10 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
-#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
-#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <cstring>
 #include <dlfcn.h>
 #include <memory>
 #include <numeric>
@@ -131,13 +130,10 @@ struct Frame {
     values.reserve(capacity);
     addresses.reserve(capacity);
   }
-  template <typename T>
-  void add(T value) {
-    addresses.push_back(std::memcpy(&values.emplace_back(), &value,
-                                    sizeof(T))); // NOLINT(bugprone-*)
-  }
+  void add(uint64_t bits) { addresses.push_back(&values.emplace_back(bits)); }
+  void add(const void *pointer) { add(reinterpret_cast<uintptr_t>(pointer)); }
 
-  std::vector<int64_t> values;
+  std::vector<uint64_t> values;
   std::vector<void *> addresses;
 };
 

@@ -17,7 +17,6 @@
 #include <nccl.h>
 
 #include <climits>
-#include <deque>
 #include <vector>
 
 struct ncclComm { // NOLINT(readability-identifier-naming): nccl.h names it.
@@ -39,7 +38,7 @@ struct Transfer {
 } // namespace
 
 static thread_local int groupDepth = 0;
-static thread_local std::deque<Transfer> pending;
+static thread_local std::vector<Transfer> pending;
 
 static size_t getWidth(ncclDataType_t type) {
   switch (type) {

@@ -212,7 +212,8 @@ FailureOr<CInterface> pluck::buildCInterface(ModuleOp program,
     CEntry entry = {function.getName().str(),
                     interface.prefix + "_" + toIdentifier(function.getName()),
                     function.getFunctionType()};
-    if ((entry.sharded = ShardedInterface::of(function)))
+    entry.sharded = ShardedInterface::of(function);
+    if (entry.sharded)
       entry.type = entry.sharded->wholeType;
     if (function.getName().starts_with("pluck_"))
       return function.emitOpError(
