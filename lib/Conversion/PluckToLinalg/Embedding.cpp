@@ -32,7 +32,8 @@ SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, EmbeddingLookupOp op) {
         Int position = b.i64(0);
         for (auto [index, size] : llvm::zip(at, sizes))
           position = position * size + index;
-        ids.prefetchAfter(position, b.i64(0), b.dim(op.getTable(), 1));
+        ids.prefetchAfter(position, b.i64(1), b.i64(0),
+                          b.dim(op.getTable(), 1));
         Int row = rowAt(at);
         outputs[0] = b.gatherRows(outputs[0], op.getTable(),
                                   [&](ArrayRef<Int>) { return row; });
@@ -53,8 +54,9 @@ static Tensor reduceBags(TensorBuilder &b, const BagOperands &op) {
             position, b.readFloat(op.table, {ids.readRow(position), column}));
       },
       op.mode,
-      [&](const Int &position, const Int &first, const Int &columns) {
-        ids.prefetchAfter(position, first, columns);
+      [&](const Int &position, const Int &run, const Int &first,
+          const Int &columns) {
+        ids.prefetchAfter(position, run, first, columns);
       },
       [&](const EntryRange &bag) { ids.check(bag); }}
       .build(b, b.emptyResult(0));

@@ -57,24 +57,27 @@ void Ids::check(const EntryRange &range) const {
         [&](const Int &id) { return rule.isFault(id); });
 }
 
-void Ids::prefetchAfter(const Int &position, const Int &first,
+void Ids::prefetchAfter(const Int &position, const Int &run, const Int &first,
                         const Int &columns) const {
-  constexpr int64_t kDistance = 16, kLineBits = 512, kLines = 8;
+  constexpr int64_t kLeastDistance = 16, kMostDistance = 128, kLineBits = 512,
+                    kLines = 8;
   auto type = cast<RankedTensorType>(op.table.getType());
   if (!b.prefetches)
     return;
   Value buffer = bufferization::ToBufferOp::create(
       b, bufferization::getMemRefTypeWithFullyDynamicLayout(type), op.table,
       /*read_only=*/true);
-  Pred isLast = first + columns >= b.dim(op.table, 1);
-  // A prefetch outside the table does nothing, so the id needs no check.
-  Int row =
-      b.readIndex(flatIds, min(position + select(isLast, b.i64(kDistance), 0),
-                               count - 1)) -
-      rule.first;
-  Int next =
-      select(isLast, 0, min(first + columns, b.dim(op.table, 1) - columns));
   int64_t line = kLineBits / type.getElementTypeBitWidth();
+  Int width = b.dim(op.table, 1);
+  Pred isWide = width > kLines * line,
+       staysInRow = isWide & (first + columns < width);
+  Int distance =
+      select(run > kMostDistance, kLeastDistance, max(run, kLeastDistance));
+  // A prefetch outside the table does nothing, so the id needs no check.
+  Int row = b.readIndex(flatIds, min(position + select(staysInRow, 0, distance),
+                                     count - 1)) -
+            rule.first;
+  Int next = select(staysInRow, first + columns, select(isWide, 0, first));
   b.loop<Int>(0, min(columns, kLines * line), line, [&](const Int &column) {
     memref::PrefetchOp::create(b, buffer, b.toIndices({row, next + column}),
                                /*isWrite=*/false, /*localityHint=*/3,

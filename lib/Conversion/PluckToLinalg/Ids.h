@@ -29,10 +29,10 @@ public:
   /// The same, but -1 outside of all bags.
   Int readRowInBag(const Int &position) const;
   void check(const EntryRange &range) const;
-  /// Starts to load what is needed after these columns of a row: the next ones,
-  /// or the first of a later id's row. Random rows would otherwise each wait
-  /// for memory in turn.
-  void prefetchAfter(const Int &position, const Int &first,
+  /// Starts to load what follows these columns: more of a wide row, or else the
+  /// row of a later id, past the `run` of ids that are read together. Random
+  /// rows would otherwise each wait for memory in turn.
+  void prefetchAfter(const Int &position, const Int &run, const Int &first,
                      const Int &columns) const;
   EntryRange getRange(const Int &bag) const;
   Int findBag(const Int &position) const;

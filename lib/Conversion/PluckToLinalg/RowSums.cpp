@@ -47,6 +47,8 @@ Tensor RowSums::build(TensorBuilder &b, const Tensor &result) const {
       b.real(getSumType(element), mode == BagMode::Max ? -INFINITY : 0);
   // The sums of so many columns fit a CPU's vector registers.
   int64_t chunk = 2048 / initial.width();
+  // Narrow tables get loops of their own too, where rows are worth preparing.
+  int64_t narrowest = prepare && b.prefetches ? chunk / 4 : chunk;
   auto fillColumns = [&](Var<Tensor> &output, const EntryRange &range,
                          const Int &first, const Int &columns) {
     Var<Tensor> sums = b.scratch(initial.type(), b.i64(chunk));
@@ -55,7 +57,7 @@ Tensor RowSums::build(TensorBuilder &b, const Tensor &result) const {
     Var<Int> terms = b.i64(0);
     auto add = [&](ArrayRef<Int> entries) {
       for (const Int &entry : prepare ? entries : ArrayRef<Int>())
-        prepare(entry, first, columns);
+        prepare(entry, range.end - range.begin, first, columns);
       b.loop<Int>(0, columns, 1, [&](const Int &i) {
         Float sum = b.readFloat(sums.get(), i);
         for (const Int &entry : entries)
@@ -83,13 +85,17 @@ Tensor RowSums::build(TensorBuilder &b, const Tensor &result) const {
   };
   auto fillRow = [&](ArrayRef<Int> row, kernels::Registers<Tensor> &outputs) {
     EntryRange range = getRange(row[0]);
-    Int rest = width % chunk;
     Var<Int> terms = b.i64(0);
-    b.loop<Int>(0, width - rest, chunk, [&](const Int &first) {
-      terms = fillColumns(outputs[0], range, first, b.i64(chunk));
-    });
-    b.when(rest > 0,
-           [&] { terms = fillColumns(outputs[0], range, width - rest, rest); });
+    Int done = b.i64(0);
+    for (int64_t size = chunk; size >= narrowest; size /= 2) {
+      Int end = width - width % size;
+      b.loop<Int>(done, end, size, [&](const Int &first) {
+        terms = fillColumns(outputs[0], range, first, b.i64(size));
+      });
+      done = end;
+    }
+    b.when(done < width,
+           [&] { terms = fillColumns(outputs[0], range, done, width - done); });
     if (afterSkips)
       b.when(terms < range.end - range.begin, [&] { afterSkips(range); });
   };

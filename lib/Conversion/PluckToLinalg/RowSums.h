@@ -39,7 +39,8 @@ struct RowSums {
   /// terms.
   BagMode mode;
   /// If it is given, it is called before some columns of an entry are read.
-  function_ref<void(const Int &entry, const Int &first, const Int &columns)>
+  function_ref<void(const Int &entry, const Int &entries, const Int &first,
+                    const Int &columns)>
       prepare;
   /// If it is given, it is called for each row in which some entry did not
   /// count.
