@@ -16,7 +16,7 @@ import pytest
 import families
 import pluck
 from pluck import _native, compat
-from pluck_harness import reference
+from pluck_harness import embedding_reference, reference
 from pluck_harness.compiler import BUILD, simulator
 from pluck_harness.types import bits
 
@@ -91,6 +91,20 @@ def test_top_k_around_the_cpus_limits(dtype, clauses):
         values, indices = reference.top_k(x, k, **clauses, **windows)
         np.testing.assert_array_equal(found[1], indices)
         np.testing.assert_array_equal(bits(found[0]), bits(values))
+
+
+@pytest.mark.parametrize("mode", ["sum", "mean", "max"])
+def test_bags_of_every_width_on_the_cpu(mode):
+    """Columns go in runs of 64, 32 and 16, and then the rest."""
+    rng, offsets = np.random.default_rng(0), np.array([0, 0, 1, 7, 200, 209])
+    for width in (0, 15, 16, 48, 64, 127, 300):
+        table, ids = rng.integers(-9, 9, (5, width)).astype("f4"), rng.integers(0, 5, 209)
+        wanted = embedding_reference.bag(table, np.where(ids == 2, -1, ids), offsets, mode, None)
+        found = pluck.embedding_bag(table, ids, offsets, mode, padding_idx=2)
+        np.testing.assert_allclose(found, wanted, 1e-6)
+        ids[205] = 5
+        with pytest.raises(pluck.FaultError, match="holds 5 at position 205"):
+            pluck.embedding_bag(table, ids, offsets, mode, padding_idx=2)
 
 
 def test_layouts_and_types():

@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// A bag is a sum of gathered rows. Renorm and updates go through
-// the distinct rows of the sorted ids, and write only those.
+// A bag is a sum of gathered rows. Renorm and updates go through the distinct
+// rows of the sorted ids, and write only those.
 //
 //===----------------------------------------------------------------------===//
 

@@ -38,7 +38,8 @@ struct RowSums {
   /// Whether it takes the largest term, or divides the sum by the number of
   /// terms.
   BagMode mode;
-  /// If it is given, it is called before some columns of an entry are read.
+  /// If it is given, it is called before some columns of an entry are read,
+  /// with the row's number of entries.
   function_ref<void(const Int &entry, const Int &entries, const Int &first,
                     const Int &columns)>
       prepare;
