@@ -5,7 +5,6 @@ import re
 import subprocess
 import sys
 import sysconfig
-import time
 from pathlib import Path
 
 from pluck_harness.compiler import BUILD
@@ -38,12 +37,13 @@ def test_wheel(tmp_path):
         run("env/bin/pluck-opt", BUILD.parent / "docs/examples/top_k.mlir")
     )
     run("env/bin/pluck-compile", "p.mlir", "-o", "out")
-    start = time.monotonic()
+    # The processor's time, since other tests share the machine.
+    start = sum(os.times()[2:4])
     script = """import numpy as np, pluck
 np.save("x.npy", x := np.float32([range(9)]))
 print(pluck.top_k(x, 2)[1])"""
     assert run(python, "-c", script) == "[[8 7]]\n"
-    assert time.monotonic() - start < 3
+    assert sum(os.times()[2:4]) - start < 3
     for device in ("cpu", "sim"):
         printed = run("env/bin/pluck-run", "p.mlir", "--input=x.npy", f"--device={device}")
         assert re.findall(r"\d", printed.splitlines()[-1]) == list("87654")
