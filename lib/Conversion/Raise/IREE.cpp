@@ -47,25 +47,11 @@ static std::optional<APInt> getFilling(Value tensor) {
   return std::nullopt;
 }
 
-static std::optional<bool> selectsSmallest(Operation *compare) {
-  if (auto floats = dyn_cast_if_present<arith::CmpFOp>(compare);
-      floats &&
-      llvm::is_contained({arith::CmpFPredicate::OGT, arith::CmpFPredicate::OLT},
-                         floats.getPredicate()))
-    return floats.getPredicate() == arith::CmpFPredicate::OLT;
-  if (auto integers = dyn_cast_if_present<arith::CmpIOp>(compare);
-      integers &&
-      llvm::is_contained({arith::CmpIPredicate::sgt, arith::CmpIPredicate::slt},
-                         integers.getPredicate()))
-    return integers.getPredicate() == arith::CmpIPredicate::slt;
-  return std::nullopt;
-}
-
 /// IREE inserts each score into its pre-filled outputs, and ties go to the
 /// lower index. So a NaN counts as the worst score, and a worst score keeps its
 /// index only if that is below the filling.
 static LogicalResult raiseTopK(Operation *op, PatternRewriter &rewriter) {
-  std::optional<bool> smallest = selectsSmallest(getComparator(op));
+  std::optional<bool> smallest = prefersSmaller(op, /*isStrict=*/true);
   int64_t axis = getInteger(op->getAttr("dimension")).value_or(-1);
   if (!isOp(op, "iree_linalg_ext.topk", 3, 2) || !smallest)
     return failure();

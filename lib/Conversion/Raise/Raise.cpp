@@ -43,7 +43,9 @@ std::optional<int64_t> pluck::getInteger(Attribute attribute) {
   return integer ? integer.getValue().trySExtValue() : std::nullopt;
 }
 
-Operation *pluck::getComparator(Operation *op) {
+/// The comparison of its first two arguments that is all that the region of
+/// `op` yields, or null.
+static Operation *getComparator(Operation *op) {
   if (op->getNumRegions() != 1 || !op->getRegion(0).hasOneBlock())
     return nullptr;
   Block &body = op->getRegion(0).front();
@@ -56,6 +58,23 @@ Operation *pluck::getComparator(Operation *op) {
       body.back().getOperand(0) == compare->getResult(0) &&
       llvm::equal(compare->getOperands(), body.getArguments().take_front(2));
   return isPlain ? compare : nullptr;
+}
+
+std::optional<bool> pluck::prefersSmaller(Operation *op, bool isStrict) {
+  using F = arith::CmpFPredicate;
+  using I = arith::CmpIPredicate;
+  auto classify = [](auto found, auto less, auto greater) {
+    return found == less || found == greater ? std::optional(found == less)
+                                             : std::nullopt;
+  };
+  Operation *compare = getComparator(op);
+  if (auto floats = dyn_cast_if_present<arith::CmpFOp>(compare))
+    return classify(floats.getPredicate(), isStrict ? F::OLT : F::OLE,
+                    isStrict ? F::OGT : F::OGE);
+  if (auto integers = dyn_cast_if_present<arith::CmpIOp>(compare))
+    return classify(integers.getPredicate(), isStrict ? I::slt : I::sle,
+                    isStrict ? I::sgt : I::sge);
+  return std::nullopt;
 }
 
 RankedTensorType pluck::asPlainTensor(Type type) {

@@ -50,9 +50,10 @@ std::string spell(T entity) {
   return text;
 }
 std::optional<int64_t> getInteger(Attribute attribute);
-/// The comparison of its first two arguments that is all that the region of
-/// `op` yields, or null.
-Operation *getComparator(Operation *op);
+/// Whether the region of `op` yields "less" or "greater" of its first two
+/// arguments, ordered or signed, and with or without "equal" as `isStrict`
+/// says. Nothing for any other region.
+std::optional<bool> prefersSmaller(Operation *op, bool isStrict);
 
 /// `type` if Pluck's ops take such a tensor, else null.
 RankedTensorType asPlainTensor(Type type);

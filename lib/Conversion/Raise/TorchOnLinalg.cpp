@@ -109,22 +109,6 @@ static bool isIota(Value tensor, int64_t axis) {
   return castOp && isIndex(castOp.getIn(), axis);
 }
 
-/// Whether a sort by `compare` puts the smallest first. The sort swaps where
-/// its comparator is false, so only one that admits ties is stable.
-static std::optional<bool> isAscending(Operation *compare) {
-  if (auto floats = dyn_cast_if_present<arith::CmpFOp>(compare);
-      floats &&
-      llvm::is_contained({arith::CmpFPredicate::OGE, arith::CmpFPredicate::OLE},
-                         floats.getPredicate()))
-    return floats.getPredicate() == arith::CmpFPredicate::OLE;
-  if (auto integers = dyn_cast_if_present<arith::CmpIOp>(compare);
-      integers &&
-      llvm::is_contained({arith::CmpIPredicate::sge, arith::CmpIPredicate::sle},
-                         integers.getPredicate()))
-    return integers.getPredicate() == arith::CmpIPredicate::sle;
-  return std::nullopt;
-}
-
 /// Whether two sizes come from the same arithmetic on the sizes of `tensors`,
 /// which have one shape.
 static bool isSameSize(Value lhs, Value rhs, ValueRange tensors) {
@@ -155,7 +139,9 @@ static bool isStart(OpFoldResult offset) {
 /// A stable sort of scores and their positions, of which only the first k are
 /// used.
 static LogicalResult raiseSort(Operation *op, PatternRewriter &rewriter) {
-  std::optional<bool> smallest = isAscending(getComparator(op));
+  // The sort swaps where its comparator is false, so only one that admits ties
+  // is stable.
+  std::optional<bool> smallest = prefersSmaller(op, /*isStrict=*/false);
   int64_t axis = getInteger(op->getAttr("dimension")).value_or(-1);
   if (!isOp(op, "tm_tensor.sort", 2, 2) || !smallest ||
       !llvm::equal(op->getOperandTypes(), op->getResultTypes()))
