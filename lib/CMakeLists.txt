@@ -1,3 +1,4 @@
+add_subdirectory(Analysis)
 add_subdirectory(CAPI)
 add_subdirectory(Conversion)
 add_subdirectory(Dialect/Pluck/IR)

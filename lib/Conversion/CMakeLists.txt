@@ -9,6 +9,7 @@ add_pluck_library(PluckToLinalg
   PluckToLinalg/PluckToLinalg.cpp
   PluckToLinalg/RadixSort.cpp
   PluckToLinalg/RowSums.cpp
+  PluckToLinalg/Scan.cpp
   PluckToLinalg/Selection.cpp
   PluckToLinalg/TensorBuilder.cpp
   PluckToLinalg/TopK.cpp
@@ -19,23 +20,29 @@ add_pluck_library(PluckToLinalg
 
 add_pluck_library(PluckElements
   Elements/Arithmetic.cpp
+  Elements/Assertions.cpp
   Elements/ElementBuilder.cpp
   Elements/FuseDispatches.cpp
   Elements/FuseElements.cpp
+  Elements/HostCode.cpp
   Elements/LowerLinalg.cpp
   Elements/LowerTensor.cpp
   Elements/LowerToElements.cpp
+  Elements/SimplifyLinalg.cpp
   Elements/Views.cpp
 
   LINK_LIBS
+  PluckAnalysis
   PluckToLinalg
   )
 
 add_pluck_library(PluckToGPU
   PluckToGPU/AllocateScratch.cpp
   PluckToGPU/EmitKernels.cpp
+  PluckToGPU/SharedKernels.cpp
 
   LINK_LIBS
+  PluckAnalysis
   PluckKernels
   )
 
@@ -49,17 +56,25 @@ add_pluck_library(PluckHostToEmitC
   )
 
 add_pluck_library(PluckRaise
+  Raise/Attention.cpp
+  Raise/Bags.cpp
   Raise/IREE.cpp
+  Raise/Lookups.cpp
+  Raise/LowerForeignOps.cpp
   Raise/Raise.cpp
   Raise/RaiseToPluck.cpp
+  Raise/Scan.cpp
+  Raise/Scatter.cpp
+  Raise/Softmax.cpp
+  Raise/Sort.cpp
   Raise/StableHLO.cpp
   Raise/StableHLOGather.cpp
   Raise/Torch.cpp
-  Raise/TorchOnLinalg.cpp
+  Raise/TorchOperators.cpp
   Raise/Upstream.cpp
 
   LINK_LIBS
-  PluckToLinalg
+  PluckElements
   )
 
 add_pluck_library(PluckSharding

@@ -26,6 +26,7 @@ add_pluck_library(PluckKernels
   Elements/Elements.cpp
   Elements/Fused.cpp
   Elements/Product.cpp
+  Elements/Scan.cpp
   Embedding/Bags.cpp
   Embedding/Gradient.cpp
   Embedding/Lookup.cpp

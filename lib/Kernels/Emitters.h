@@ -19,9 +19,10 @@ namespace mlir::pluck::kernels {
 template <typename OpTy>
 void emit(Host &host, DispatchOp dispatch);
 
-/// The same for an element op, and for a matrix product.
+/// The same for an element op, a matrix product and a scan.
 void emitElements(Host &host, linalg::GenericOp op);
 void emitProduct(Host &host, linalg::LinalgOp op);
+void emitScan(Host &host, ScanOp op);
 
 /// Copies one dense memref into another.
 void emitCopy(Host &host, Value source, Value destination);

@@ -6,6 +6,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "pluck/Pipelines/Compile.h"
+#include "Dialect/Pluck/IR/Elements.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 #include "Conversion/PluckToLinalg/TensorBuilder.h"
 #include "Kernels/Builder/Kernel.h"
@@ -29,8 +32,11 @@ static LogicalResult run(ModuleOp module,
 }
 
 /// Leaves only what the later passes know, or gives an error.
-static void buildCheckingPipeline(PassManager &pm, const Chip *chip,
-                                  bool isSharded) {
+static void buildCheckingPipeline(PassManager &pm, bool isSharded) {
+  // Upstream's inliner cannot take foreign ops, so they go first.
+  if (!isSharded)
+    pm.addPass(createRaiseToPluckPass());
+  pm.addPass(createLowerForeignOpsPass());
   pm.addPass(createInlinerPass({}, [](OpPassManager &) {}));
   pm.addPass(createSymbolDCEPass());
   if (isSharded) {
@@ -39,7 +45,7 @@ static void buildCheckingPipeline(PassManager &pm, const Chip *chip,
     pm.addPass(createPartitionPass());
     pm.addPass(createLowerCollectivesPass());
   }
-  pm.addPass(createLowerToElementsPass({/*keepProducts=*/chip != nullptr}));
+  pm.addPass(createLowerToElementsPass({/*keepProducts=*/true}));
   pm.addPass(createCheckProgramPass());
 }
 
@@ -65,6 +71,7 @@ static void buildPlanningPipeline(PassManager &pm, const Chip *chip,
     pm.addPass(createBufferizePass());
     pm.addPass(createCanonicalizerPass());
     pm.addPass(createEmitCollectivesPass());
+    pm.addPass(createPoolConstantsPass({options.weights}));
     pm.addPass(createEmitKernelsPass(
         {chip->name.str(), /*reportFaults=*/true, options.remarks}));
     pm.addPass(createCSEPass());
@@ -75,6 +82,7 @@ static void buildPlanningPipeline(PassManager &pm, const Chip *chip,
     pm.addPass(createCSEPass());
     pm.addPass(createCanonicalizerPass());
     pm.addPass(createEmitCollectivesPass());
+    pm.addPass(createPoolConstantsPass({options.weights}));
   }
   pm.addPass(createPlanWorkspacePass());
 }
@@ -112,12 +120,35 @@ compileForCPU(ModuleOp planned, const CInterface &interface, bool isNative) {
     if (function->hasAttr(kPlanOfAttr))
       function.erase();
   llvm::StringMap<std::string> symbols;
-  for (StringRef callback : {kReportFaultFunction, kCollectiveFunction})
+  for (StringRef callback : {kReportFaultFunction, kCollectiveFunction, kWeightsPool})
     symbols[callback] = getCPUCallbackSymbol(interface, callback);
   for (auto [number, entry] : llvm::enumerate(interface.entries))
     symbols[entry.name] = getCPUEntrySymbol(interface, number);
   return emitObject(*bodies, symbols, isNative);
 }
+
+namespace {
+/// The bytes of a pool of constants, which the context would keep for ever.
+class PoolBytes {
+public:
+  PoolBytes(ModuleOp planned, StringRef name) {
+    if (auto global = planned.lookupSymbol<memref::GlobalOp>(name))
+      resource = cast<DenseResourceElementsAttr>(global.getInitialValueAttr());
+  }
+  PoolBytes(const PoolBytes &) = delete;
+  ~PoolBytes() {
+    if (resource)
+      resource.getRawHandle().getResource()->setBlob({});
+  }
+  StringRef get() {
+    return resource ? StringRef(resource.getData().data(), resource.getData().size())
+                    : "";
+  }
+
+private:
+  DenseResourceElementsAttr resource;
+};
+} // namespace
 
 FailureOr<CompiledProgram> pluck::compile(ModuleOp program,
                                           const CompileOptions &options) {
@@ -130,11 +161,11 @@ FailureOr<CompiledProgram> pluck::compile(ModuleOp program,
   module->walk(
       [](func::FuncOp function) { function->removeAttr(kShardedAttr); });
   if (failed(run(*module, [&](PassManager &pm) {
-        buildCheckingPipeline(pm, chip,
+        buildCheckingPipeline(pm,
                               !program.getOps<shard::GridOp>().empty());
       })))
     return failure();
-  FailureOr<CInterface> interface = buildCInterface(*module, options.prefix);
+  FailureOr<CInterface> interface = buildCInterface(*module, options.prefix, options.weights);
   if (failed(interface) || failed(run(*module, [&](PassManager &pm) {
         buildPlanningPipeline(pm, chip, options);
       })))
@@ -144,6 +175,9 @@ FailureOr<CompiledProgram> pluck::compile(ModuleOp program,
                         (*module)->getAttrOfType<ArrayAttr>(kFaultSitesAttr),
                         (*module)->getAttrOfType<ArrayAttr>(kGroupsAttr),
                         !chip};
+  PoolBytes constants(*module, kConstantsPool), weights(*module, kWeightsPool);
+  parts.constants = chip ? constants.get() : "";
+  parts.weightsBytes = weights.get().size();
   FailureOr<std::string> code =
       chip ? compileKernels(*module, *chip, parts)
            : compileForCPU(*module, *interface, options.native);
@@ -158,6 +192,7 @@ FailureOr<CompiledProgram> pluck::compile(ModuleOp program,
   if (failed(source))
     return failure();
   compiled.source = std::move(*source);
+  compiled.weights = weights.get();
   for (const CEntry &entry : interface->entries) {
     compiled.entryPoints.push_back({entry.name, entry.cName, entry.type});
     if (entry.sharded) {

@@ -47,6 +47,12 @@ public:
           formatv("not enough memory for {0} bytes of workspace", bytes));
     return buffer->getBufferStart();
   }
+  Expected<void *> copyIn(StringRef bytes) final {
+    Expected<void *> placed = allocate(bytes.size());
+    if (placed)
+      llvm::copy(bytes, static_cast<char *>(*placed));
+    return placed;
+  }
   Expected<void *> place(HostTensor &tensor, bool) final {
     return tensor.data->getBufferStart();
   }
@@ -102,14 +108,17 @@ public:
       return error;
     return llvm::bit_cast<void *>(allocations.back());
   }
-  Expected<void *> place(HostTensor &tensor, bool isInput) final {
-    StringRef data(tensor.data->getBufferStart(), tensor.data->getBufferSize());
-    Expected<void *> placed = allocate(data.size());
-    if (placed && *placed && isInput)
+  Expected<void *> copyIn(StringRef bytes) final {
+    Expected<void *> placed = allocate(bytes.size());
+    if (placed && *placed)
       if (Error error = PLUCK_CALL(cuMemcpyHtoD, allocations.back(),
-                                   data.begin(), data.size()))
+                                   bytes.begin(), bytes.size()))
         return error;
     return placed;
+  }
+  Expected<void *> place(HostTensor &tensor, bool isInput) final {
+    StringRef data(tensor.data->getBufferStart(), tensor.data->getBufferSize());
+    return isInput ? copyIn(data) : allocate(data.size());
   }
   Error fetch(HostTensor &tensor, const void *placed) final {
     if (!placed)

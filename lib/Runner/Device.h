@@ -26,6 +26,8 @@ public:
   /// communicator.
   virtual llvm::Expected<void *> activate(const Job *job) = 0;
   virtual llvm::Expected<void *> allocate(size_t bytes) = 0;
+  /// A copy of `bytes` in its memory, aligned as a workspace is.
+  virtual llvm::Expected<void *> copyIn(StringRef bytes) = 0;
   /// Where the program finds `tensor`, with its contents if it is an input.
   virtual llvm::Expected<void *> place(HostTensor &tensor, bool isInput) = 0;
   /// The same for an input that stays in the host's memory.

@@ -63,6 +63,14 @@ static void nameArguments(Block &block, const AsmParserState &state) {
   });
 }
 
+/// Only the generic form can be read by another MLIR, or without its dialects.
+static void adviseGenericForm(MLIRContext &context) {
+  emitError(UnknownLoc::get(&context))
+      << "if this is an export, write it as text in generic form:\n"
+         "  text = module.operation.get_asm(print_generic_op_form=True, "
+         "enable_debug_info=True)";
+}
+
 OwningOpRef<ModuleOp> pluck::readProgram(StringRef path,
                                          llvm::SourceMgr &sources,
                                          MLIRContext &context) {
@@ -74,9 +82,15 @@ OwningOpRef<ModuleOp> pluck::readProgram(StringRef path,
   }
   llvm::MemoryBufferRef contents = **buffer;
   sources.AddNewSourceBuffer(std::move(*buffer), SMLoc());
+  // The front ends' own ops are raised by name.
+  context.allowUnregisteredDialects();
   ParserConfig config(&context);
-  if (isBytecode(contents))
-    return parseSourceFile<ModuleOp>(sources, config);
+  if (isBytecode(contents)) {
+    OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, config);
+    if (!module)
+      adviseGenericForm(context);
+    return module;
+  }
   if (nestsTooDeep(contents.getBuffer())) {
     emitError(nowhere) << path << ": brackets nest more than " << kMaxNesting
                        << " deep";
@@ -84,8 +98,13 @@ OwningOpRef<ModuleOp> pluck::readProgram(StringRef path,
   }
   Block block;
   AsmParserState state;
-  if (failed(parseAsmSourceFile(sources, &block, config, &state)))
+  if (failed(parseAsmSourceFile(sources, &block, config, &state))) {
+    // A program with Pluck's ops was not written by a front end.
+    if (!contents.getBuffer().contains("\"func.func\"") &&
+        !contents.getBuffer().contains(" pluck."))
+      adviseGenericForm(context);
     return nullptr;
+  }
   nameArguments(block, state);
   return mlir::detail::constructContainerOpForParserIfNecessary<ModuleOp>(
       &block, &context, FileLineColLoc::get(&context, path, 1, 1));

@@ -150,6 +150,7 @@ LoadedProgram::build(const CompiledProgram &program) {
   LoadedProgram loaded{};
   library->find(loaded.plan, "pluck_thunk_plan");
   library->find(loaded.call, "pluck_thunk_call");
+  library->find(loaded.setWeights, program.prefix + "_set_weights");
   library->find(loaded.load, program.prefix + "_load");
   library->find(loaded.check, program.prefix + "_check");
   library->find(loaded.error, program.prefix + "_error");

@@ -64,6 +64,7 @@ struct LoadedProgram {
   /// `arguments` points to the value of each argument of the C function.
   int (*plan)(void **arguments);
   int (*call)(void **arguments);
+  int (*setWeights)(const void *file, size_t bytes);
   int (*load)();
   int (*check)(void *stream);
   const char *(*error)();

@@ -121,6 +121,7 @@ public:
         options(options) {}
 
   Error plan(MutableArrayRef<HostTensor> inputs);
+  Error placeWeights(StringRef file);
   Error place(MutableArrayRef<HostTensor> inputs, void *comm);
   Expected<RunResult> run(unsigned repeat);
 
@@ -168,6 +169,13 @@ Error Call::plan(MutableArrayRef<HostTensor> inputs) {
     outcome.results.push_back(std::move(*result));
   }
   return Error::success();
+}
+
+Error Call::placeWeights(StringRef file) {
+  if (file.empty())
+    return Error::success();
+  Expected<void *> placed = device.copyIn(file);
+  return placed ? check(program.setWeights(*placed, file.size())) : placed.takeError();
 }
 
 Error Call::place(MutableArrayRef<HostTensor> inputs, void *comm) {
@@ -256,6 +264,8 @@ Expected<RunResult> pluck::run(const CompiledProgram &program, Device &device,
     return loaded.takeError();
   Call call(*loaded, program.entryPoints.front(), device, options);
   if (Error error = call.plan(inputs))
+    return error;
+  if (Error error = call.placeWeights(program.weights))
     return error;
   if (Error error = call.place(inputs, *comm))
     return error;

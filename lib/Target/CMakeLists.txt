@@ -1,5 +1,5 @@
 # The parts of the C runtime, as string literals for Source.cpp.
-foreach(part Common CPU CUDA Groups MPI NCCL)
+foreach(part Common Constants CPU CUDA Groups MPI NCCL Weights)
   pluck_embed_text(C/Runtime/${part}.inc Runtime${part}.inc)
 endforeach()
 file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/include/BuildPaths.inc" CONTENT [[
@@ -15,11 +15,14 @@ add_pluck_library(PluckTarget
   CPU.cpp
   CPULoops.cpp
   CPUMemory.cpp
+  CPUOutlining.cpp
+  CPUProducts.cpp
   PTX.cpp
   StoreAsBits.cpp
   Toolkit.cpp
 
   LINK_LIBS
+  PluckAnalysis
   PluckHostToEmitC
   PluckKernels
   )

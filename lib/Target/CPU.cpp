@@ -6,6 +6,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Target/CPU.h"
+#include "Dialect/Pluck/IR/Elements.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 #include "Target/CodeGen.h"
 #include "mlir/Conversion/Passes.h"
@@ -47,6 +49,26 @@ static LogicalResult lowerToLLVM(ModuleOp module) {
   return success();
 }
 
+/// The weights lie wherever the caller put them. `variable` is the generated C's
+/// pointer to them.
+static void readWeightsThrough(ModuleOp module, StringRef variable) {
+  auto global = module.lookupSymbol<LLVM::GlobalOp>(variable);
+  if (!global)
+    return;
+  OpBuilder builder(global);
+  Type pointer = LLVM::LLVMPointerType::get(module.getContext());
+  LLVM::GlobalOp::create(builder, global.getLoc(), pointer, /*isConstant=*/false,
+                         LLVM::Linkage::External, variable, Attribute());
+  global.erase();
+  module.walk([&](LLVM::AddressOfOp address) {
+    if (address.getGlobalName() != variable)
+      return;
+    builder.setInsertionPointAfter(address);
+    auto load = LLVM::LoadOp::create(builder, address.getLoc(), pointer, address);
+    address.getResult().replaceAllUsesExcept(load, load);
+  });
+}
+
 static std::string getHostFeatures() {
   llvm::SubtargetFeatures features;
   for (const auto &[name, isPresent] : llvm::sys::getHostCPUFeatures())
@@ -57,7 +79,8 @@ static std::string getHostFeatures() {
 FailureOr<std::string>
 pluck::emitObject(ModuleOp module, const llvm::StringMap<std::string> &symbols,
                   bool isNative) {
-  if (failed(convertToLoops(module)) || failed(storeAsBits(module)))
+  outlineComputations(module);
+  if (failed(lowerProducts(module)) || failed(convertToLoops(module)) || failed(storeAsBits(module)))
     return failure();
   // A program's own names could collide with libm's.
   SymbolTable table(module);
@@ -67,6 +90,8 @@ pluck::emitObject(ModuleOp module, const llvm::StringMap<std::string> &symbols,
         return failure();
   if (failed(lowerToLLVM(module)))
     return failure();
+
+  readWeightsThrough(module, symbols.lookup(kWeightsPool));
 
   llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> translated =

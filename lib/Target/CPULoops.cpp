@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Target/CPU.h"
+#include "Dialect/Pluck/IR/Elements.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
@@ -38,6 +39,16 @@ LogicalResult pluck::convertToLoops(ModuleOp module) {
       ->loadDialect<affine::AffineDialect, linalg::LinalgDialect,
                     scf::SCFDialect>();
   IRRewriter rewriter(module.getContext());
+  // LLVM vectorizes a sum of floats only if it may reorder the terms.
+  module.walk([&](scf::ForOp loop) {
+    if (!loop->hasAttr(kReductionAttr) || loop.getNumResults() != 1)
+      return;
+    for (Operation *combiner : loop.getRegionIterArg(0).getUsers())
+      if (isa<arith::AddFOp, arith::MulFOp>(combiner))
+        combiner->setAttr("fastmath",
+                          arith::FastMathFlagsAttr::get(module.getContext(),
+                                                        arith::FastMathFlags::reassoc));
+  });
   module.walk([&](memref::CopyOp copy) {
     rewriter.setInsertionPoint(copy);
     linalg::makeMemRefCopyOp(rewriter, copy.getLoc(), copy.getSource(),

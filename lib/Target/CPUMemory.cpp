@@ -88,7 +88,7 @@ void pluck::attachAliasScopes(ModuleOp module) {
   });
 }
 
-/// The work is taken from the buffers that the threads divide among them. Loops
+/// The work is taken from the buffers that the threads divide among them, which for a product are all. Loops
 /// that carry values, as in a selection or a bag, make it several times as
 /// much.
 void pluck::keepSmallWorkSerial(ModuleOp module) {
@@ -96,6 +96,10 @@ void pluck::keepSmallWorkSerial(ModuleOp module) {
     auto parallel = nest->getParentOfType<omp::ParallelOp>();
     int64_t leastElements = 1 << 15;
     SetVector<Value> buffers;
+    bool isProduct = false;
+    nest.walk([&](func::CallOp call) {
+      isProduct |= call.getCallee().starts_with(kMultiplyFunction);
+    });
     nest.walk([&](Operation *op) {
       if (isa<scf::WhileOp>(op) ||
           (isa<scf::ForOp>(op) && op->getNumResults() > 0))
@@ -103,7 +107,7 @@ void pluck::keepSmallWorkSerial(ModuleOp module) {
       Value memref = getAccessed(op);
       if (memref &&
           !parallel->isAncestor(memref.getParentBlock()->getParentOp()) &&
-          (isa<memref::StoreOp>(op) ||
+          (isProduct || isa<memref::StoreOp>(op) ||
            llvm::is_contained(op->getOperands(), nest.getIVs().front())))
         buffers.insert(memref);
     });

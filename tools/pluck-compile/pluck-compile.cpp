@@ -34,6 +34,9 @@ int main(int argc, char **argv) {
   cl::opt<bool> native(
       "native", cl::cat(category),
       cl::desc("For the cpu target, use all of this processor's instructions"));
+  cl::opt<std::string> weights(
+      "weights", cl::value_desc("W.safetensors"), cl::cat(category),
+      cl::desc("Write constants of over 4 KiB to this file, for _set_weights"));
   cl::opt<bool> forPython(
       "python-module", cl::Hidden, cl::cat(category),
       cl::desc("Write only the file that the Python package loads, as -o"));
@@ -48,7 +51,7 @@ int main(int argc, char **argv) {
   FailureOr<CompiledProgram> compiled =
       compile(*program, {target, prefix.empty() ? stem : prefix,
                          forPython ? "" : stem + ".h", !flags.noFusion,
-                         flags.remarks, native});
+                         flags.remarks, native, weights.getNumOccurrences() > 0});
   if (failed(compiled))
     return 1;
 
@@ -59,11 +62,13 @@ int main(int argc, char **argv) {
   if (std::error_code error = llvm::sys::fs::create_directories(directory))
     return tool.fail(fileError(directory, error.message()));
   std::string base = directory + "/" + stem;
-  OutputFile files[] = {{base + ".h", {compiled->header}},
+  SmallVector<OutputFile, 4> files = {{base + ".h", {compiled->header}},
                         {base + ".c", {compiled->source}},
                         target == "cpu"
                             ? OutputFile{base + ".o", {compiled->object}}
                             : OutputFile{base + ".ptx", {compiled->ptx}}};
+  if (weights.getNumOccurrences())
+    files.push_back({weights, {compiled->weights}});
   for (const OutputFile &file : files)
     if (llvm::sys::fs::equivalent(file.path, input))
       return tool.fail(

@@ -165,7 +165,7 @@ int main(int argc, char **argv) {
     return tool.fail(device.takeError());
   FailureOr<CompiledProgram> compiled = compile(
       *program, {(*device)->target, "program", "", !options.flags.noFusion,
-                 options.flags.remarks, /*native=*/true});
+                 options.flags.remarks, /*native=*/true, /*weights=*/true});
   if (failed(compiled))
     return Refused;
   llvm::Expected<std::unique_ptr<Job>> job =

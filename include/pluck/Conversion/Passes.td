@@ -11,12 +11,14 @@
 include "mlir/Pass/PassBase.td"
 
 def RaiseToPluckPass : Pass<"raise-to-pluck", "::mlir::ModuleOp"> {
-  let summary = "Finds lookups and top-k in the IR of other front ends";
+  let summary = "Finds lookups, bags, updates, top-k and softmax in other front ends' IR";
   let description = [{
     Foreign ops are matched by name, so their dialects may be unregistered.
     [Embedding](embedding.md#raising) lists the forms. Anything else stays as it is.
   }];
-  let dependentDialects = ["PluckDialect", "::mlir::linalg::LinalgDialect"];
+  let dependentDialects = [
+    "PluckDialect", "::mlir::cf::ControlFlowDialect", "::mlir::linalg::LinalgDialect"
+  ];
 }
 
 def ConvertPluckToLinalgPass : Pass<"convert-pluck-to-linalg", "::mlir::ModuleOp"> {
@@ -73,19 +75,29 @@ class Pluck_ElementsPass<string name> : Pass<name, "::mlir::ModuleOp"> {
   ];
 }
 
+def LowerForeignOpsPass : Pluck_ElementsPass<"pluck-lower-foreign-ops"> {
+  let summary = "Lowers the scans, scatters, sorts and attention of torch-mlir and IREE";
+  let description = [{
+    It takes those that `--raise-to-pluck` left, and matches them by name. They become
+    `pluck.scan`, `pluck.top_k`, `pluck.embedding_update` and linalg's ops. One whose
+    operands or region do not fit its definition is an error.
+  }];
+}
+
 def LowerToElementsPass : Pluck_ElementsPass<"pluck-lower-to-elements"> {
   let summary = "Gives linalg's and tensor's ops one form";
   let description = [{
     Each becomes an *element op*: a `linalg.generic` without inputs, whose body
     computes one element from its indices and reads others by `tensor.extract`. A
     reduction is a loop in that body. Reshapes become `pluck.view`s, and the rules on
-    dynamic sizes become `pluck.require`s. The program's own `tensor.extract`s and
+    dynamic sizes become `pluck.require`s. So does a `cf.assert` on what the host knows,
+    and any other becomes a fault. The program's own `tensor.extract`s and
     integer divisions are guarded, and f16 and bf16 are computed in f32 and rounded
     after each op. Other ops are left alone.
   }];
   let options = [
     Option<"keepProducts", "keep-products", "bool", "false",
-           "Mark matrix products for their own kernel, and leave them">
+           "Keep matrix products whole, with the transposes and broadcasts of their factors">
   ];
 }
 
@@ -117,8 +129,8 @@ def EmitKernelsPass : Pass<"pluck-emit-kernels", "::mlir::ModuleOp"> {
   let description = [{
     The kernels go into `gpu.module @pluck_kernels`. A dispatch becomes the host
     code that chooses among them and launches them, and static shapes get only the
-    kernels that they need. Element ops, marked products and the copies
-    that `--pluck-bufferize` made become kernels too.
+    kernels that they need. Element ops, scans, marked products and the copies
+    that `--pluck-bufferize` made become kernels too. Ops whose kernels are alike share them.
   }];
   let options = [
     Option<"chip", "chip", "std::string", "\"sm_80\"", "The GPU to emit for">,

@@ -31,6 +31,9 @@ struct CompileOptions {
   bool remarks = false;
   /// Whether the `cpu` target may use all of this processor's instructions.
   bool native = false;
+  /// Whether constants of over 4 KiB go into a file of their own, which the
+  /// caller hands to `_set_weights`.
+  bool weights = false;
 };
 
 /// A public function of a compiled program.
@@ -60,9 +63,11 @@ struct CompiledProgram {
   /// The object file, for the `cpu` target.
   std::string object;
   std::vector<EntryPoint> entryPoints;
+  /// That file, in the safetensors format. Empty unless it was asked for.
+  std::string weights;
 };
 
-/// Compiles the public functions of `program`, which is left as it was. Errors
+/// Compiles the public functions of `program`, which is left as it was and may be an export of a front end. Errors
 /// go to the context's diagnostic handlers. The context needs what
 /// `registerDialects` adds.
 FailureOr<CompiledProgram> compile(ModuleOp program,

@@ -35,9 +35,36 @@ static void expandPower(math::IPowIOp op) {
   op.erase();
 }
 
+/// A small constant power is a product, as in PyTorch. Any other is that of the
+/// magnitude, in a type that holds the exponent.
+static Value expandPower(math::FPowIOp op) {
+  kernels::Builder b(op.getLoc(), op);
+  Float x = Float(b, op.getLhs()).to(getSumType(op.getType()));
+  Int exponent = Int(b, op.getRhs()).to(64);
+  std::optional<int64_t> known = exponent.known();
+  if (known && *known >= -2 && *known <= 3) {
+    Float power = *known == 0 ? x.like(1) : x;
+    for (int64_t i = 1; i < std::abs(*known); ++i)
+      power *= x;
+    return (*known < 0 ? 1 / power : power).to(op.getType()).get();
+  }
+  if (!known || *known < -(1 << 24) || *known > 1 << 24)
+    x = x.to(b.getF64Type());
+  Float magnitude = b.apply<math::PowFOp>(b.apply<math::AbsFOp>(x),
+                                          exponent.to<Float>(x.type()));
+  return select((exponent & 1) != 0, b.apply<math::CopySignOp>(magnitude, x),
+                magnitude)
+      .to(op.getType())
+      .get();
+}
+
 /// Writes out the ops on floats that some target cannot lower. Gives null for
 /// any other.
 static Value expandFloatOp(ImplicitLocOpBuilder &b, Operation *op) {
+  if (auto power = dyn_cast<math::FPowIOp>(op);
+      power &&
+      isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(power.getType()))
+    return expandPower(power);
   if (auto clamp = dyn_cast<math::ClampFOp>(op))
     return arith::MaximumFOp::create(
         b, arith::MinimumFOp::create(b, clamp.getValue(), clamp.getMax()),
@@ -62,9 +89,9 @@ static Value expandFloatOp(ImplicitLocOpBuilder &b, Operation *op) {
               APFloat::getSmallestNormalized(type.getFloatSemantics())));
 }
 
-void pluck::settleArithmetic(linalg::GenericOp element) {
-  element->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
-    if (op != element && isOpTriviallyDead(op))
+void pluck::settleArithmetic(Operation *holder) {
+  holder->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
+    if (op != holder && isOpTriviallyDead(op))
       return op->erase();
     ImplicitLocOpBuilder b(op->getLoc(), op);
     if (Value expanded = expandFloatOp(b, op)) {
@@ -73,7 +100,7 @@ void pluck::settleArithmetic(linalg::GenericOp element) {
     }
   });
   SmallVector<Operation *> ops;
-  element.walk([&](Operation *op) {
+  holder->walk([&](Operation *op) {
     if (isa_and_present<arith::ArithDialect, math::MathDialect>(
             op->getDialect()) &&
         llvm::none_of(op->getResultTypes(), llvm::IsaPred<ShapedType>))

@@ -38,6 +38,15 @@ Value ElementBuilder::fault(Value substitute, const Int &position,
                          position.get(), value.get());
 }
 
+Value ElementBuilder::fault(Value substitute, const Int &position,
+                            const Int &value, StringRef operand,
+                            StringRef rule) {
+  Value result = fault(substitute, position, value);
+  result.getDefiningOp()->setAttr(
+      kFaultOfAttr, getStrArrayAttr({subject.getStringRef(), operand, rule}));
+  return result;
+}
+
 Value ElementBuilder::choose(const Pred &condition, function_ref<Value()> then,
                              function_ref<Value()> otherwise, Type element) {
   auto branch = scf::IfOp::create(*this, element, condition.get(),
@@ -86,6 +95,19 @@ Value ElementBuilder::reduce(OperationName combiner, Value initial,
   return loop.getResult(0);
 }
 
+Value ElementBuilder::fold(Value initial, const Int &count,
+                           function_ref<Value(const Int &, Value)> step) {
+  Value begin = i64(0).get();
+  auto loop =
+      scf::ForOp::create(*this, begin, count.get(), i64(1).get(), initial);
+  loop->setAttr(kSequentialAttr, getUnitAttr());
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(loop.getBody());
+  scf::YieldOp::create(*this, step(Int(*this, loop.getInductionVar()),
+                                   loop.getRegionIterArg(0)));
+  return loop.getResult(0);
+}
+
 SmallVector<Int> ElementBuilder::unflatten(const Int &flat,
                                            ArrayRef<Int> sizes) {
   SmallVector<Int> indices(sizes.size());
@@ -101,28 +123,6 @@ SmallVector<Int> ElementBuilder::unflatten(const Int &flat,
 Int ElementBuilder::multiply(ArrayRef<Int> sizes) {
   return std::accumulate(sizes.begin(), sizes.end(), i64(1),
                          std::multiplies<Int>());
-}
-
-SmallVector<Value> ElementBuilder::inlineBlock(Block &block,
-                                               ValueRange arguments,
-                                               ArrayRef<Int> loopIndices) {
-  SmallVector<Value> indices = toIndices(loopIndices);
-  IRMapping mapping;
-  mapping.map(block.getArguments(), arguments);
-  block.walk([&](linalg::IndexOp index) {
-    mapping.map(index.getResult(), indices[index.getDim()]);
-  });
-  for (Operation &op : block.without_terminator()) {
-    if (isa<linalg::IndexOp>(op))
-      continue;
-    clone(op, mapping)->walk([&](linalg::IndexOp index) {
-      index.replaceAllUsesWith(indices[index.getDim()]);
-      index.erase();
-    });
-  }
-  return llvm::map_to_vector(
-      block.getTerminator()->getOperands(),
-      [&](Value value) { return mapping.lookupOrDefault(value); });
 }
 
 void ElementBuilder::require(const Pred &holds, const Twine &rule,

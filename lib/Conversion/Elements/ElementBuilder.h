@@ -9,6 +9,8 @@
 #define PLUCK_LIB_CONVERSION_ELEMENTS_ELEMENTBUILDER_H
 
 #include "Conversion/PluckToLinalg/TensorBuilder.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "Dialect/Pluck/IR/Elements.h"
 
 namespace mlir::pluck {
@@ -29,6 +31,9 @@ public:
   Value readGuarded(Value tensor, ArrayRef<Int> indices, ArrayRef<Int> sizes);
   /// `substitute`, as the result of a fault.
   Value fault(Value substitute, const Int &position, const Int &value);
+  /// The same for a fault of this op: `operand` breaks `rule`.
+  Value fault(Value substitute, const Int &position, const Int &value,
+              StringRef operand, StringRef rule);
   Value zero(Type element);
   Value choose(const Pred &condition, function_ref<Value()> then,
                function_ref<Value()> otherwise, Type element);
@@ -37,12 +42,12 @@ public:
   /// arith op that has a neutral element.
   Value reduce(OperationName combiner, Value initial, const Int &count,
                bool isContiguous, function_ref<Value(const Int &)> termAt);
+  /// Takes `initial` through `step` for each of `[0, count)`, in order.
+  Value fold(Value initial, const Int &count,
+             function_ref<Value(const Int &, Value)> step);
   /// The indices of element number `flat` in a tensor of `sizes`.
   SmallVector<Int> unflatten(const Int &flat, ArrayRef<Int> sizes);
   Int multiply(ArrayRef<Int> sizes);
-  /// Clones a block's ops, and gives the operands of its terminator.
-  SmallVector<Value> inlineBlock(Block &block, ValueRange arguments,
-                                 ArrayRef<Int> loopIndices = {});
 
   /// The host refuses a call unless `holds`. `{0}` and `{1}` stand for the two
   /// numbers.
@@ -57,13 +62,32 @@ public:
   OperationName subject;
 };
 
-/// Rewrites the arith and math in `element` so that no value traps, and every
+/// Rewrites the arith and math in `holder` so that no value traps, and every
 /// target rounds at the same places, with or without fusion.
-void settleArithmetic(linalg::GenericOp element);
+void settleArithmetic(Operation *holder);
 
-/// The op that folds a term into the one result, if the order does not matter
-/// to it.
-Operation *findCombiner(linalg::LinalgOp op);
+/// Undoes what exporters spell out: reads become operands where their range is
+/// known, copies go, and products take in their factors' transposes.
+void simplifyLinalg(func::FuncOp function, bool keepProducts);
+
+/// The op of the host's code that holds `op`, which may be `op` itself.
+Operation *findHostOp(Operation *op);
+
+/// Knows which scalars only a kernel can compute.
+class DeviceScalars {
+public:
+  bool contains(Value scalar);
+  /// Moves into the region of `op` those that it uses, such as a number read
+  /// from a tensor.
+  void sinkInto(Operation *op);
+
+private:
+  DenseMap<Value, bool> known;
+};
+
+/// Makes `op` a check of the host or a fault, if it stands where one can.
+void lowerAssertion(cf::AssertOp op, DeviceScalars &deviceScalars);
+
 /// Whether `op` sums the products of two matrices of one float type, in batches
 /// or not.
 bool isProduct(linalg::LinalgOp op);

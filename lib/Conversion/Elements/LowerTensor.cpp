@@ -91,6 +91,26 @@ static Value lower(ElementBuilder &b, tensor::InsertSliceOp op) {
   });
 }
 
+/// An index out of range changes nothing, and is a fault.
+static Value lower(ElementBuilder &b, tensor::InsertOp op) {
+  SmallVector<Int> sizes = b.dims(op.getDest());
+  return b.elements(op.getType(), sizes, [&](ArrayRef<Int> at) {
+    Pred isHere = b.boolean(true);
+    Value old = b.readAligned(op.getDest(), at);
+    for (auto [i, index] : llvm::enumerate(op.getIndices())) {
+      isHere &= b.size(index) == at[i];
+      old = b.choose(
+          UInt(b.size(index)) < UInt(sizes[i]), [&] { return old; },
+          [&] {
+            return b.fault(old, b.i64(static_cast<int64_t>(i)), b.size(index),
+                           "indices", "an index must lie within its dimension");
+          },
+          old.getType());
+    }
+    return select(isHere, UInt(b, op.getScalar()), UInt(b, old)).get();
+  });
+}
+
 static Value lower(ElementBuilder &b, tensor::PadOp op) {
   SmallVector<Int> inner = b.dims(op.getSource()),
                    low = toSizes(b, op.getMixedLowPad()),
@@ -316,7 +336,7 @@ SmallVector<Value> lowerTensorOp(ElementBuilder &b, Operation *op) {
           .Case<arith::ConstantOp, tensor::CollapseShapeOp, tensor::ConcatOp,
                 tensor::ExpandShapeOp, tensor::ExtractSliceOp,
                 tensor::FromElementsOp, tensor::GenerateOp,
-                tensor::InsertSliceOp, tensor::PadOp, tensor::ReshapeOp,
+                tensor::InsertOp, tensor::InsertSliceOp, tensor::PadOp, tensor::ReshapeOp,
                 tensor::SplatOp>([&](auto typed) { return lower(b, typed); })
           .Default([&](Operation *) {
             return OpTrait::hasElementwiseMappableTraits(op) &&

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/Elements/ElementBuilder.h"
+#include "llvm/Support/CheckedArithmetic.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -24,16 +25,6 @@ namespace mlir::pluck {
 using namespace mlir;
 using namespace mlir::pluck;
 
-/// The op of the host's code that holds `op`, which may be `op` itself.
-static Operation *findHostOp(Operation *op) {
-  Operation *found = op;
-  for (Operation *parent = op->getParentOp(); !isa<func::FuncOp>(parent);
-       parent = parent->getParentOp())
-    if (!isa<scf::ForOp>(parent))
-      found = parent;
-  return found;
-}
-
 static void replace(Operation *op,
                     function_ref<SmallVector<Value>(ElementBuilder &)> build) {
   {
@@ -46,18 +37,31 @@ static void replace(Operation *op,
   op->erase();
 }
 
-/// Front ends keep weights in resources. One without its data stays, and is
-/// refused later.
-static void inlineResource(arith::ConstantOp op) {
+/// Front ends keep weights in resources. A small one becomes dense, so that it
+/// can be folded. The others stay the bytes that they are.
+static LogicalResult prepareConstant(arith::ConstantOp op) {
   auto resource = dyn_cast<DenseResourceElementsAttr>(op.getValue());
-  if (!resource || !isCopyable(resource.getElementType()) ||
-      !resource.getRawHandle().getBlob())
-    return;
-  ArrayRef<char> data = resource.getData();
+  if (!resource || !isStorable(resource.getElementType()))
+    return success();
   ShapedType type = resource.getType();
-  if (static_cast<int64_t>(data.size()) * 8 ==
-      type.getNumElements() * type.getElementTypeBitWidth())
-    op.setValueAttr(DenseElementsAttr::getFromRawBuffer(type, data));
+  StringRef name = resource.getRawHandle().getKey();
+  if (!resource.getRawHandle().getBlob())
+    return op.emitOpError()
+           << "has no data for its resource '" << name
+           << "'; print the program whole, with no limit on its resources";
+  ArrayRef<char> data = resource.getData();
+  std::optional<int64_t> bytes = llvm::divideCeil(type.getElementTypeBitWidth(), 8U);
+  for (int64_t size : type.getShape())
+    bytes = bytes ? llvm::checkedMul(*bytes, size) : bytes;
+  if (bytes != static_cast<int64_t>(data.size()))
+    return op.emitOpError() << "requires its resource '" << name << "' to hold a "
+                            << type << ", but found " << data.size() << " bytes";
+  if (*bytes > kSmallConstantBytes)
+    return success();
+  op.setValueAttr(type.getElementType().isInteger(1)
+                      ? DenseElementsAttr::get(type, ArrayRef(llvm::to_vector_of<bool>(data)))
+                      : DenseElementsAttr::getFromRawBuffer(type, data));
+  return success();
 }
 
 /// A loop that fills a tensor slice by slice also copies the rest, which must
@@ -84,8 +88,19 @@ static void prepare(Operation *op) {
                                      op->getOperands())
           .value_or(SmallVector<Value, 8>());
     });
-  if (auto constant = dyn_cast<arith::ConstantOp>(op))
-    return inlineResource(constant);
+  if (isa<affine::AffineMinOp, affine::AffineMaxOp>(op))
+    return replace(op, [&](ElementBuilder &b) -> SmallVector<Value> {
+      auto all = affine::expandAffineMap(
+          b, op->getLoc(), op->getAttrOfType<AffineMapAttr>("map").getValue(),
+          op->getOperands());
+      if (!all)
+        return {};
+      Int best(b, all->front());
+      for (Value next : *all)
+        best = isa<affine::AffineMinOp>(op) ? min(best, Int(b, next))
+                                            : max(best, Int(b, next));
+      return {best.get()};
+    });
   Operation *outer = findHostOp(op);
   auto isOutside = [&](Value value) {
     return !outer->isAncestor(value.getParentRegion()->getParentOp());
@@ -104,6 +119,9 @@ static void prepare(Operation *op) {
       !isOutside(extract.getTensor()))
     return;
   replace(op, [&](ElementBuilder &b) -> SmallVector<Value> {
+    // The host knows an element of a constant, or of a list of its scalars.
+    if (SmallVector<Value> folded; succeeded(b.tryFold(op, folded)) && !folded.empty())
+      return folded;
     b.setInsertionPoint(outer);
     SmallVector<Int> sizes = b.dims(extract.getTensor());
     b.setInsertionPoint(op);
@@ -113,43 +131,6 @@ static void prepare(Operation *op) {
                                           [&](Value i) { return b.size(i); }),
                       sizes)};
   });
-}
-
-/// Whether only a kernel can compute `scalar`.
-static bool needsDevice(Value scalar, DenseMap<Value, bool> &known) {
-  Operation *op = scalar.getDefiningOp();
-  if (!op || isa<TensorType>(scalar.getType()) ||
-      isa<tensor::DimOp, scf::ForOp>(op))
-    return false;
-  if (auto found = known.find(scalar); found != known.end())
-    return found->second;
-  bool result = !isHostArithmetic(op) ||
-                llvm::any_of(op->getOperands(),
-                             [&](Value x) { return needsDevice(x, known); });
-  return known[scalar] = result;
-}
-
-/// Moves into the body what the host cannot compute, such as a number read from
-/// a tensor.
-static void sinkDeviceScalars(linalg::GenericOp op,
-                              DenseMap<Value, bool> &known) {
-  for (bool changed = true; changed;) {
-    changed = false;
-    SetVector<Value> captured;
-    getUsedValuesDefinedAbove(op.getRegion(), captured);
-    for (Value value : captured) {
-      if (!needsDevice(value, known) ||
-          !isMemoryEffectFree(value.getDefiningOp()) ||
-          isa<func::CallOp>(value.getDefiningOp()))
-        continue;
-      Operation *copy =
-          OpBuilder::atBlockBegin(op.getBody()).clone(*value.getDefiningOp());
-      replaceAllUsesInRegionWith(
-          value, copy->getResult(cast<OpResult>(value).getResultNumber()),
-          op.getRegion());
-      changed = true;
-    }
-  }
 }
 
 static bool hasOnlyDeviceTensors(Operation *op) {
@@ -166,7 +147,7 @@ static bool hasOnlyDeviceTensors(Operation *op) {
          llvm::all_of(operands, isFine);
 }
 
-static void lowerFunction(func::FuncOp function, bool keepProducts) {
+static LogicalResult lowerFunction(func::FuncOp function, bool keepProducts) {
   auto collect = [&](function_ref<bool(Operation *)> wanted) {
     SmallVector<Operation *> ops;
     function.getBody().walk([&](Operation *op) {
@@ -175,34 +156,52 @@ static void lowerFunction(func::FuncOp function, bool keepProducts) {
     });
     return ops;
   };
+  for (Operation *op : collect(llvm::IsaPred<arith::ConstantOp>))
+    if (failed(prepareConstant(cast<arith::ConstantOp>(op))))
+      return failure();
   function.walk(clearCarriedTensors);
-  llvm::for_each(collect(llvm::IsaPred<affine::AffineApplyOp, arith::ConstantOp,
-                                       tensor::DimOp, tensor::ExtractOp>),
-                 prepare);
-  for (Operation *op : collect([](Operation *op) {
-         return findHostOp(op) == op && hasOnlyDeviceTensors(op) &&
-                !op->hasAttr(kElementsAttr) && !op->hasAttr(kProductAttr);
-       }))
+  simplifyLinalg(function, keepProducts);
+  auto prepareAll = [&]<typename... OpTys>() {
+    llvm::for_each(collect(llvm::IsaPred<OpTys...>), prepare);
+  };
+  prepareAll.operator()<affine::AffineApplyOp, affine::AffineMaxOp,
+                        affine::AffineMinOp, tensor::DimOp, tensor::ExtractOp>();
+  {
+    DeviceScalars scalars;
+    for (Operation *op : collect(llvm::IsaPred<cf::AssertOp>))
+      lowerAssertion(cast<cf::AssertOp>(op), scalars);
+  }
+  prepareAll.operator()<tensor::DimOp>();
+
+  // Lists of scalars come last, since a reshape takes its sizes from one.
+  for (bool isList : {false, true})
+    for (Operation *op : collect([&](Operation *op) {
+           return isa<tensor::FromElementsOp>(op) == isList &&
+                  findHostOp(op) == op && hasOnlyDeviceTensors(op) &&
+                  !op->hasAttr(kElementsAttr) && !op->hasAttr(kProductAttr);
+         }))
     replace(op, [&](ElementBuilder &b) {
       SmallVector<Value> results = lowerLinalgOp(b, op, keepProducts);
       return results.empty() ? lowerTensorOp(b, op) : results;
     });
 
-  DenseMap<Value, bool> known;
-  for (Operation *op :
-       collect([](Operation *op) { return op->hasAttr(kElementsAttr); })) {
-    sinkDeviceScalars(cast<linalg::GenericOp>(op), known);
-    settleArithmetic(cast<linalg::GenericOp>(op));
-    known.clear();
+  DeviceScalars scalars;
+  for (Operation *op : collect([](Operation *op) {
+         return op->hasAttr(kElementsAttr) || isa<ScanOp>(op);
+       })) {
+    scalars.sinkInto(op);
+    settleArithmetic(op);
   }
   // What the host checks stays, even if it is unused.
   function->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
     bool isChecked =
         isa<OperatorInterface, tensor::CastOp>(op) ||
-        (isHostArithmetic(op) && !needsDevice(op->getResult(0), known));
+        (isHostArithmetic(op) && findHostOp(op) == op &&
+         !scalars.contains(op->getResult(0)));
     if (op != function && !isChecked && isOpTriviallyDead(op))
       op->erase();
   });
+  return success();
 }
 
 namespace {
@@ -211,7 +210,8 @@ struct LowerToElements : pluck::impl::LowerToElementsPassBase<LowerToElements> {
 
   void runOnOperation() final {
     for (auto function : getOperation().getOps<func::FuncOp>())
-      lowerFunction(function, keepProducts);
+      if (failed(lowerFunction(function, keepProducts)))
+        return signalPassFailure();
   }
 };
 } // namespace

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/HostToEmitC/FlattenFunction.h"
+#include "Dialect/Pluck/IR/Elements.h"
 
 #include "Conversion/HostToEmitC/CText.h"
 #include "Dialect/Pluck/IR/Collectives.h"
@@ -207,8 +208,16 @@ LogicalResult Flattener::copyOp(Operation *op) {
               return known ? number(*known) : get(cast<Value>(size));
             });
       })
-      // Kernels name constants themselves, so the host needs only their sizes.
-      .Case([&](memref::GetGlobalOp global) { setSizes(global, nullptr); })
+      // The runtime knows where a pool is. Kernels name other constants
+      // themselves, so the host needs only their sizes.
+      .Case([&](memref::GetGlobalOp global) {
+        setSizes(global, nullptr);
+        if (global.getName() == kConstantsPool || global.getName() == kWeightsPool)
+          values.map(global, emitc::CallOpaqueOp::create(
+                                 builder, builder.getI64Type(),
+                                 (global.getName() + "_address").str(), context)
+                                 .getResult(0));
+      })
       .Case<memref::CastOp, memref::ExtractAlignedPointerAsIndexOp,
             LLVM::IntToPtrOp>([&](Operation *) {
         values.map(op->getResult(0), values.lookupOrNull(op->getOperand(0)));

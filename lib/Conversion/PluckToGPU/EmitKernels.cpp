@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Dialect/Pluck/IR/PublicOps.h"
+#include "Conversion/PluckToGPU/SharedKernels.h"
 #include "Kernels/Emitters.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -58,12 +59,7 @@ static LogicalResult prepareRegions(Operation *outer) {
           .wasInterrupted());
 }
 
-/// Says which kernels `op` got: those of `module` after the `earlier` ones.
-static void remarkOnKernels(Operation *op, gpu::GPUModuleOp module,
-                            size_t earlier) {
-  SetVector<StringRef> names;
-  for (auto kernel : llvm::drop_begin(module.getOps<gpu::GPUFuncOp>(), earlier))
-    names.insert(kernel.getName());
+static void remarkOnKernels(Operation *op, const SetVector<StringRef> &names) {
   InFlightDiagnostic remark = emitRemark(op->getLoc());
   remark << (names.empty() ? "needs no kernel"
              : names.size() == 1
@@ -78,6 +74,8 @@ static void emit(kernels::Host &host, Operation *op) {
     return kernels::emitElements(host, cast<linalg::GenericOp>(op));
   if (op->hasAttr(kProductAttr))
     return kernels::emitProduct(host, cast<linalg::LinalgOp>(op));
+  if (auto scan = dyn_cast<ScanOp>(op))
+    return kernels::emitScan(host, scan);
   if (!dispatch)
     return emitCopy(host, op);
   forEachPublicOp([&]<typename OpTy>() {
@@ -101,7 +99,7 @@ struct EmitKernels : pluck::impl::EmitKernelsPassBase<EmitKernels> {
     SmallVector<Operation *> work;
     WalkResult walk = module.walk([&](Operation *op) -> WalkResult {
       bool computes =
-          isa<DispatchOp>(op) ||
+          isa<DispatchOp, ScanOp>(op) ||
           (isa<linalg::GenericOp>(op) && op->hasAttr(kElementsAttr)) ||
           (isa<linalg::LinalgOp>(op) && op->hasAttr(kProductAttr));
       if (computes || isOwnCopy(op))
@@ -123,18 +121,27 @@ struct EmitKernels : pluck::impl::EmitKernelsPassBase<EmitKernels> {
         gpu::GPUModuleOp::create(builder, module.getLoc(), kKernelModule);
     SymbolTable(module).insert(kernelModule);
     SymbolTable kernelSymbols(kernelModule);
+    SharedKernels shared(kernelSymbols);
     SetVector<Operation *> functions;
     for (Operation *op : work) {
       functions.insert(op->getParentWithTrait<OpTrait::IsIsolatedFromAbove>());
-      size_t earlier = llvm::range_size(kernelModule.getOps<gpu::GPUFuncOp>());
+      Operation *before = op->getPrevNode();
       {
         kernels::Host host(op, kernelSymbols, *target, reportFaults);
         emit(host, op);
       }
+      SetVector<StringRef> names;
+      for (Operation *made = before ? before->getNextNode() : &op->getBlock()->front();
+           made != op; made = made->getNextNode())
+        made->walk([&](gpu::LaunchFuncOp launch) {
+          shared.add(launch);
+          names.insert(launch.getKernelName());
+        });
       if (remarks)
-        remarkOnKernels(op, kernelModule, earlier);
+        remarkOnKernels(op, names);
       op->erase();
     }
+    shared.foldConstantParameters();
     // What was only there for its sizes must not take up workspace.
     IRRewriter rewriter(&getContext());
     for (Operation *function : functions)

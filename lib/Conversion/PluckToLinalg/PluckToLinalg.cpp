@@ -62,7 +62,7 @@ static void populatePatterns(RewritePatternSet &patterns,
   forEachPublicOp([&]<typename OpTy>() {
     patterns.add<Lower<OpTy>>(patterns.getContext(), options);
   });
-  patterns.add<Lower<FaultOp>>(patterns.getContext(), options);
+  patterns.add<Lower<FaultOp>, Lower<ScanOp>>(patterns.getContext(), options);
 }
 
 namespace {

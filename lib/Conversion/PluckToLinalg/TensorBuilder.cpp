@@ -259,6 +259,28 @@ SmallVector<Tensor> TensorBuilder::forEachRow(
       forall.getResults(), [&](Value result) { return Tensor(*this, result); });
 }
 
+SmallVector<Value> TensorBuilder::inlineBlock(Block &block,
+                                               ValueRange arguments,
+                                               ArrayRef<Int> loopIndices) {
+  SmallVector<Value> indices = toIndices(loopIndices);
+  IRMapping mapping;
+  mapping.map(block.getArguments(), arguments);
+  block.walk([&](linalg::IndexOp index) {
+    mapping.map(index.getResult(), indices[index.getDim()]);
+  });
+  for (Operation &op : block.without_terminator()) {
+    if (isa<linalg::IndexOp>(op))
+      continue;
+    clone(op, mapping)->walk([&](linalg::IndexOp index) {
+      index.replaceAllUsesWith(indices[index.getDim()]);
+      index.erase();
+    });
+  }
+  return llvm::map_to_vector(
+      block.getTerminator()->getOperands(),
+      [&](Value value) { return mapping.lookupOrDefault(value); });
+}
+
 void TensorBuilder::forEachIndex(
     ArrayRef<Int> sizes, function_ref<void(ArrayRef<Int>, const Int &)> body) {
   if (sizes.empty())

@@ -90,6 +90,10 @@ public:
   /// A tensor of i64 with `valueAt` each index.
   Value tabulate(const Int &size, function_ref<Int(const Int &)> valueAt);
 
+  /// Clones a block's ops, and gives the operands of its terminator.
+  SmallVector<Value> inlineBlock(Block &block, ValueRange arguments,
+                                 ArrayRef<Int> loopIndices = {});
+
   /// Sequential loops over `sizes`, with the indices and their flat position.
   void forEachIndex(ArrayRef<Int> sizes,
                     function_ref<void(ArrayRef<Int>, const Int &)> body);

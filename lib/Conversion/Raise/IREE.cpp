@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/Raise/Raise.h"
+#include "Analysis/Structured.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/IR/Matchers.h"
 
@@ -34,26 +35,13 @@ static LogicalResult raiseGather(Operation *op, PatternRewriter &rewriter) {
   return success();
 }
 
-/// The bits of the constant that fills `tensor`.
-static std::optional<APInt> getFilling(Value tensor) {
-  auto fill = tensor.getDefiningOp<linalg::FillOp>();
-  Value constant = fill ? fill.value() : tensor;
-  if (getElementTypeOrSelf(constant) != getElementTypeOrSelf(tensor))
-    return std::nullopt;
-  if (APFloat real(0.0); matchPattern(constant, m_ConstantFloat(&real)))
-    return real.bitcastToAPInt();
-  if (APInt integer; matchPattern(constant, m_ConstantInt(&integer)))
-    return integer;
-  return std::nullopt;
-}
-
 /// IREE inserts each score into its pre-filled outputs, and ties go to the
 /// lower index. So a NaN counts as the worst score, and a worst score keeps its
 /// index only if that is below the filling.
 static LogicalResult raiseTopK(Operation *op, PatternRewriter &rewriter) {
   std::optional<bool> smallest = prefersSmaller(op, /*isStrict=*/true);
   int64_t axis = getInteger(op->getAttr("dimension")).value_or(-1);
-  if (!isOp(op, "iree_linalg_ext.topk", 3, 2) || !smallest)
+  if (op->getNumOperands() != 3 || op->getNumResults() != 2 || !smallest)
     return failure();
   Value scores = op->getOperand(0);
   RankedTensorType type = asPlainTensor(scores.getType()),
@@ -107,4 +95,6 @@ static LogicalResult raiseTopK(Operation *op, PatternRewriter &rewriter) {
 void pluck::populateIREERaising(RewritePatternSet &patterns) {
   addRaising(patterns, "iree_linalg_ext.gather", raiseGather);
   addRaising(patterns, "iree_linalg_ext.topk", raiseTopK);
+  // torch-mlir has the same op, for `kthvalue`.
+  addRaising(patterns, "tm_tensor.topk", raiseTopK);
 }

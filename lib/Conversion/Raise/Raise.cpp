@@ -164,6 +164,27 @@ Value pluck::castTo(TensorBuilder &b, Value tensor, Type type) {
   return b.createOrFold<tensor::CastOp>(type, tensor);
 }
 
+Value pluck::reshapeTo(TensorBuilder &b, Value tensor, Type type,
+                       ArrayRef<Int> sizes) {
+  if (tensor.getType() == type && cast<ShapedType>(type).hasStaticShape())
+    return tensor;
+  Value shape = tensor::FromElementsOp::create(
+      b, RankedTensorType::get(static_cast<int64_t>(sizes.size()), b.getI64Type()),
+      llvm::map_to_vector(sizes, std::mem_fn(&Int::get)));
+  return tensor::ReshapeOp::create(b, type, tensor, shape);
+}
+
+Value pluck::reshapeToRows(TensorBuilder &b, Value tensor, int64_t count) {
+  SmallVector<Int> sizes = b.dims(tensor);
+  if (count == 1 && sizes.size() == 2)
+    return tensor;
+  Int matrix[] = {b.i64(1), b.i64(1)};
+  for (auto [i, size] : llvm::enumerate(sizes))
+    matrix[static_cast<int64_t>(i) >= count] *= size;
+  return reshapeTo(b, tensor,
+                   b.getKnownType(getElementTypeOrSelf(tensor), matrix), matrix);
+}
+
 void pluck::raiseTo(PatternRewriter &rewriter, Operation *op,
                     function_ref<SmallVector<Value>(TensorBuilder &)> build) {
   rewriter.replaceAllOpUsesWith(
@@ -179,7 +200,9 @@ static bool isDead(Operation *op) {
       "stablehlo.and",         "stablehlo.gather",
       "stablehlo.reduce",      "torch.constant.bool",
       "torch.constant.int",    "torch.constant.none",
-      "torch.vtensor.literal", "torch_c.from_builtin_tensor"};
+      "torch.vtensor.literal", "torch_c.from_builtin_tensor",
+      "torch.aten.size.int", "torch.constant.float", "torch.constant.str", "torch_c.from_i1",
+      "torch_c.from_i64", "torch_c.from_f64"};
   return isOpTriviallyDead(op) ||
          (op->use_empty() &&
           (llvm::is_contained(kPure, op->getName().getStringRef()) ||

@@ -26,7 +26,12 @@ void addRaising(RewritePatternSet &patterns, StringRef name,
 void populateIREERaising(RewritePatternSet &patterns);
 void populateStableHLORaising(RewritePatternSet &patterns);
 void populateTorchRaising(RewritePatternSet &patterns);
-void populateTorchOnLinalgRaising(RewritePatternSet &patterns);
+void populateBagRaising(RewritePatternSet &patterns);
+void populateLookupRaising(RewritePatternSet &patterns);
+void populateScatterRaising(RewritePatternSet &patterns);
+void populateSoftmaxRaising(RewritePatternSet &patterns);
+void populateSortRaising(RewritePatternSet &patterns);
+void populateTorchOperatorRaising(RewritePatternSet &patterns);
 void populateUpstreamRaising(RewritePatternSet &patterns);
 
 LogicalResult raiseStableHLOGather(Operation *op, PatternRewriter &rewriter);
@@ -77,6 +82,11 @@ Int widenId(TensorBuilder &b, Value id);
 Value prepareIds(TensorBuilder &b, Value ids, int64_t rank);
 /// `tensor` as the compatible `type`.
 Value castTo(TensorBuilder &b, Value tensor, Type type);
+
+/// The elements of `tensor`, in their order, as a `type` of these sizes.
+Value reshapeTo(TensorBuilder &b, Value tensor, Type type, ArrayRef<Int> sizes);
+/// The same as a matrix, whose rows are the first `count` dimensions.
+Value reshapeToRows(TensorBuilder &b, Value tensor, int64_t count);
 
 /// Replaces `op` by what `build` gives, and erases what only it needed.
 void raiseTo(PatternRewriter &rewriter, Operation *op,

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/Raise/Raise.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Rewrite/FrozenRewritePatternSet.h"
@@ -24,7 +25,12 @@ void pluck::populateRaiseToPluckPatterns(RewritePatternSet &patterns) {
   populateIREERaising(patterns);
   populateStableHLORaising(patterns);
   populateTorchRaising(patterns);
-  populateTorchOnLinalgRaising(patterns);
+  populateTorchOperatorRaising(patterns);
+  populateLookupRaising(patterns);
+  populateBagRaising(patterns);
+  populateScatterRaising(patterns);
+  populateSoftmaxRaising(patterns);
+  populateSortRaising(patterns);
   populateUpstreamRaising(patterns);
 }
 

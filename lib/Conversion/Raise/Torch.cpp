@@ -11,6 +11,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/Raise/Raise.h"
+#include "Conversion/Raise/Torch.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
@@ -22,11 +24,10 @@ using namespace mlir::pluck;
 static constexpr StringLiteral kToBuiltin = "torch_c.to_builtin_tensor";
 static constexpr StringLiteral kFromBuiltin = "torch_c.from_builtin_tensor";
 
-/// The builtin type for a `!torch.vtensor` of known rank and element, or null.
-static RankedTensorType getBuiltinType(Value value) {
+RankedTensorType pluck::getBuiltinType(Value value) {
   static const llvm::Regex pattern(
       R"(^!torch\.vtensor<\[(([0-9]{1,18}|\?)(,([0-9]{1,18}|\?))*)?\],)"
-      R"((si(8|16|32|64)|ui8|b?f16|f32|f64|f8E4M3FN|f8E5M2)>$)");
+      R"((si(8|16|32|64)|ui8|i1|b?f16|f32|f64|f8E4M3FN|f8E5M2)>$)");
   std::string text = spell(value.getType());
   SmallVector<StringRef> groups;
   if (!pattern.match(text, &groups))
@@ -44,7 +45,7 @@ static Value convert(TensorBuilder &b, StringRef name, Value value, Type type) {
       ->getResult(0);
 }
 
-static Value toBuiltin(TensorBuilder &b, Value value) {
+Value pluck::toBuiltin(TensorBuilder &b, Value value) {
   RankedTensorType type = getBuiltinType(value);
   Operation *source = value.getDefiningOp();
   if (isOp(source, kFromBuiltin, 1) && source->getOperand(0).getType() == type)
@@ -64,22 +65,39 @@ static Value toBuiltin(TensorBuilder &b, Value value) {
   return convert(b, kToBuiltin, value, type);
 }
 
-/// `tensor` as a replacement for `result`.
-static Value fromBuiltin(TensorBuilder &b, Value tensor, Value result) {
+Value pluck::fromBuiltin(TensorBuilder &b, Value tensor, Value result) {
   return convert(b, kFromBuiltin, castTo(b, tensor, getBuiltinType(result)),
                  result.getType());
 }
 
-static std::optional<int64_t> getConstant(Value value) {
+std::optional<int64_t> pluck::getTorchInteger(Value value) {
   Operation *op = value.getDefiningOp();
   if (isOp(op, "torch.constant.int", 0) || isOp(op, "torch.constant.bool", 0))
     return getInteger(op->getAttr("value"));
+  if (Attribute constant;
+      (isOp(op, "torch_c.from_i64", 1) || isOp(op, "torch_c.from_i1", 1)) &&
+      matchPattern(op->getOperand(0), m_Constant(&constant)))
+    return getInteger(constant);
   return std::nullopt;
+}
+
+Int pluck::toSize(TensorBuilder &b, Value value) {
+  Operation *op = value.getDefiningOp();
+  if (std::optional<int64_t> number = getTorchInteger(value))
+    return b.i64(*number);
+  if (isOp(op, "torch_c.from_i64", 1) && op->getOperand(0).getType().isInteger(64))
+    return {b, op->getOperand(0)};
+  if (isOp(op, "torch.aten.size.int", 2))
+    if (RankedTensorType type = getBuiltinType(op->getOperand(0)))
+      if (int64_t axis = getTorchInteger(op->getOperand(1)).value_or(-1);
+          axis >= 0 && axis < type.getRank())
+        return b.dim(toBuiltin(b, op->getOperand(0)), axis);
+  return {b, convert(b, "torch_c.to_i64", value, b.getI64Type())};
 }
 
 /// -1 unless `dim` is constant.
 static int64_t getAxis(Value dim, RankedTensorType type) {
-  std::optional<int64_t> number = getConstant(dim);
+  std::optional<int64_t> number = getTorchInteger(dim);
   return number ? *number + (*number < 0 ? type.getRank() : 0) : -1;
 }
 
@@ -106,8 +124,8 @@ static LogicalResult raiseTopK(Operation *op, PatternRewriter &rewriter) {
     return failure();
   RankedTensorType scores = getBuiltinType(op->getOperand(0));
   RankedTensorType indices = getBuiltinType(op->getResult(1));
-  std::optional<int64_t> k = getConstant(op->getOperand(1));
-  std::optional<int64_t> largest = getConstant(op->getOperand(3));
+  std::optional<int64_t> k = getTorchInteger(op->getOperand(1));
+  std::optional<int64_t> largest = getTorchInteger(op->getOperand(3));
   if (!scores || !indices || !largest || !hasRankedElements(scores))
     return failure();
   int64_t axis = getAxis(op->getOperand(2), scores);
@@ -115,9 +133,7 @@ static LogicalResult raiseTopK(Operation *op, PatternRewriter &rewriter) {
               getBuiltinType(op->getResult(0)), indices))
     return failure();
   raiseTo(rewriter, op, [&](TensorBuilder &b) -> SmallVector<Value> {
-    Int count = k ? b.i64(*k)
-                  : Int(b, convert(b, "torch_c.to_i64", op->getOperand(1),
-                                   b.getI64Type()));
+    Int count = toSize(b, op->getOperand(1));
     Value input = toBuiltin(b, op->getOperand(0));
     auto topK =
         TopKOp::create(b, input, b.toSize(count), indices.getElementType(),
@@ -133,11 +149,11 @@ static std::optional<int64_t> getPrefix(Operation *slice, RankedTensorType type,
                                         int64_t axis) {
   if (!isOp(slice, "torch.aten.slice.Tensor", 5) ||
       getAxis(slice->getOperand(1), type) != axis ||
-      getConstant(slice->getOperand(4)) != 1)
+      getTorchInteger(slice->getOperand(4)) != 1)
     return std::nullopt;
   Value start = slice->getOperand(2);
-  std::optional<int64_t> end = getConstant(slice->getOperand(3));
-  bool fromZero = getConstant(start) == 0 ||
+  std::optional<int64_t> end = getTorchInteger(slice->getOperand(3));
+  bool fromZero = getTorchInteger(start) == 0 ||
                   isOp(start.getDefiningOp(), "torch.constant.none", 0);
   return fromZero && end >= 0 ? end : std::nullopt;
 }
@@ -147,7 +163,7 @@ static LogicalResult raiseSort(Operation *op, PatternRewriter &rewriter) {
   if (!isOp(op, "torch.aten.sort", 3, 2) || op->use_empty())
     return failure();
   RankedTensorType scores = getBuiltinType(op->getOperand(0));
-  std::optional<int64_t> descending = getConstant(op->getOperand(2));
+  std::optional<int64_t> descending = getTorchInteger(op->getOperand(2));
   if (!scores || !descending || !hasRankedElements(scores))
     return failure();
   int64_t axis = getAxis(op->getOperand(1), scores);
@@ -195,7 +211,20 @@ static LogicalResult raiseSort(Operation *op, PatternRewriter &rewriter) {
   return success();
 }
 
+/// Joins a raised op to the neighbours that torch-mlir has lowered.
+static LogicalResult cancelConversions(Operation *op, PatternRewriter &rewriter) {
+  Operation *source =
+      isOp(op, kToBuiltin, 1) ? op->getOperand(0).getDefiningOp() : nullptr;
+  if (!isOp(source, kFromBuiltin, 1) ||
+      source->getOperand(0).getType() != op->getResult(0).getType())
+    return failure();
+  rewriter.replaceAllOpUsesWith(op, source->getOperand(0));
+  eraseWithProducers(rewriter, op);
+  return success();
+}
+
 void pluck::populateTorchRaising(RewritePatternSet &patterns) {
+  addRaising(patterns, kToBuiltin, cancelConversions);
   addRaising(patterns, "torch.aten.embedding", raiseEmbedding);
   addRaising(patterns, "torch.aten.sort", raiseSort);
   addRaising(patterns, "torch.aten.topk", raiseTopK);

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/Sharding/Cut.h"
+#include "Analysis/Structured.h"
 #include "mlir/Dialect/Linalg/Utils/Utils.h"
 #include "mlir/IR/Matchers.h"
 
@@ -15,7 +16,7 @@ using shard::ReductionKind;
 
 std::optional<std::pair<Operation *, ReductionKind>>
 pluck::findSharedCombiner(linalg::LinalgOp op) {
-  Operation *combiner = findCombiner(op);
+  Operation *combiner = op->getNumResults() == 1 ? findCombiner(op) : nullptr;
   if (!combiner)
     return std::nullopt;
   for (ReductionKind kind :

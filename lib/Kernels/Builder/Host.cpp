@@ -82,7 +82,9 @@ Int Host::getAddress(Value memref) {
 
 Pred Host::isAligned(Value memref, int bytes) {
   memref = skipViews(memref);
-  if (memref.getDefiningOp<memref::GetGlobalOp>())
+  // Constants are aligned, in a pool too.
+  if (auto view = memref.getDefiningOp<memref::ViewOp>();
+      (view ? view.getSource() : memref).getDefiningOp<memref::GetGlobalOp>())
     return boolean(true);
   return (getAddress(memref) & (bytes - 1)) == 0;
 }

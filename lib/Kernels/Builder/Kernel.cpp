@@ -65,13 +65,16 @@ Value Kernel::import(Value hostValue) {
   if (auto constant = hostValue.getDefiningOp<arith::ConstantOp>())
     return clone(*constant)->getResult(0);
   Value &parameter = parameters[hostValue];
-  if (!parameter) {
-    operands.push_back(hostValue);
-    (void)function.insertArgument(function.getNumArguments(),
-                                  hostValue.getType(), {}, getLoc());
-    parameter = function.getArguments().back();
-  }
+  if (!parameter)
+    parameter = addParameter(hostValue);
   return parameter;
+}
+
+Value Kernel::addParameter(Value hostValue) {
+  operands.push_back(hostValue);
+  (void)function.insertArgument(function.getNumArguments(), hostValue.getType(),
+                                {}, getLoc());
+  return function.getArguments().back();
 }
 
 Buffer Kernel::getGlobal(StringRef name, Space space, Type element,
@@ -172,7 +175,11 @@ void Kernel::recordFault(int64_t site, const Int &position, const Int &value) {
     record.store(3, UInt(value.to(64)));
     // The host trusts the rest once it sees the site.
     NVVM::MembarOp::create(*this, NVVM::MemScopeKind::SYS);
-    record.store(1, site);
+    // As a parameter, the site does not keep like kernels from being shared.
+    Value &parameter = siteParameters[site];
+    if (!parameter)
+      parameter = addParameter(host.i64(site).get());
+    record.store(1, UInt(*this, parameter));
   });
 }
 

@@ -157,6 +157,7 @@ private:
   void normalize();
   void recordFault(int64_t site, const Int &position, const Int &value);
   Value import(Value hostValue);
+  Value addParameter(Value hostValue);
   Buffer importBuffer(Value memref, bool written);
   Buffer importConstant(Operation *getGlobal, Type element);
   Buffer getGlobal(StringRef name, Space space, Type element, int64_t count,
@@ -166,6 +167,7 @@ private:
   gpu::GPUFuncOp function;
   SmallVector<Value> operands;
   DenseMap<Value, Value> parameters;
+  DenseMap<int64_t, Value> siteParameters;
   UInt threadIndex, threadCount, blockIndex;
   int staticSharedBytes = 0;
 };

@@ -75,12 +75,22 @@ static void emitMap(Host &host, linalg::GenericOp op) {
       });
 }
 
+/// A host value that the number of terms never passes, or null.
+static Value findMostTerms(scf::ForOp loop) {
+  SmallVector<Value> bounds = {loop.getUpperBound()};
+  if (auto least = loop.getUpperBound().getDefiningOp<arith::MinSIOp>())
+    llvm::append_range(bounds, least->getOperands());
+  for (Value bound : bounds)
+    if (!loop->getParentOp()->isAncestor(bound.getParentRegion()->getParentOp()))
+      return bound;
+  return nullptr;
+}
+
 /// The op that combines a term, if `loop` is a reduction whose terms the host
-/// can count.
+/// can bound.
 static Operation *findCombiner(scf::ForOp loop) {
   if (!loop->hasAttr(kReductionAttr) || loop.getNumResults() != 1 ||
-      loop->getParentOp()->isAncestor(
-          loop.getUpperBound().getParentRegion()->getParentOp()))
+      !findMostTerms(loop))
     return nullptr;
   Operation *combiner = loop.getYieldedValues().front().getDefiningOp();
   Value carried = loop.getRegionIterArg(0);
@@ -137,7 +147,7 @@ static void spreadOverTeam(Kernel &k, scf::ForOp loop, const UInt &size,
 
 static void emitReduction(Host &host, linalg::GenericOp op, scf::ForOp loop) {
   Value result = op.getOutputs().front();
-  Int elements = host.elements(result), terms(host, loop.getUpperBound());
+  Int elements = host.elements(result), terms(host, findMostTerms(loop));
   // Threads side by side read side by side, unless there would be too few for
   // the chip.
   Int useful = ceilPowerOfTwo(clamp(terms / 4, 1, kWarpSize));

@@ -17,6 +17,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Kernels/Collectives/MatrixTile.h"
+#include "Dialect/Pluck/IR/Elements.h"
 #include "Kernels/Emitters.h"
 
 namespace mlir::pluck::kernels {
@@ -43,7 +44,7 @@ struct Matrix {
 class ProductKernel {
 public:
   ProductKernel(Kernel &k, linalg::LinalgOp op,
-                const linalg::ContractionDimensions &dims,
+                const ProductLoops &dims,
                 ArrayRef<Int> loopSizes);
   void emit();
 
@@ -56,7 +57,7 @@ private:
 
   Kernel &k;
   linalg::LinalgOp op;
-  const linalg::ContractionDimensions &dims;
+  const ProductLoops &dims;
   ArrayRef<Int> loopSizes;
   Type element;
   /// For each loop, the first index that the block takes.
@@ -66,7 +67,7 @@ private:
 } // namespace
 
 ProductKernel::ProductKernel(Kernel &k, linalg::LinalgOp op,
-                             const linalg::ContractionDimensions &dims,
+                             const ProductLoops &dims,
                              ArrayRef<Int> loopSizes)
     : k(k), op(op), dims(dims), loopSizes(loopSizes),
       element(getElementTypeOrSelf(op->getOperand(0))),
@@ -79,8 +80,8 @@ ProductKernel::ProductKernel(Kernel &k, linalg::LinalgOp op,
     firsts[loop] = Int(rest % count) * step;
     rest = rest / count;
   };
-  take(dims.n.front(), kSide);
-  take(dims.m.front(), kSide);
+  take(dims.n, kSide);
+  take(dims.m, kSide);
   for (unsigned loop : dims.batch)
     take(loop, 1);
 }
@@ -167,7 +168,7 @@ SumTile ProductKernel::multiply(SumTile sums) {
 }
 
 void ProductKernel::emit() {
-  unsigned m = dims.m.front(), n = dims.n.front(), depth = dims.k.front();
+  unsigned m = dims.m, n = dims.n, depth = dims.k;
   Matrix result = describe(2, m, n), a = describe(0, m, depth),
          b = describe(1, depth, n);
   Type sumType = getSumType(element),
@@ -192,22 +193,23 @@ void ProductKernel::emit() {
     Int column = firsts[n] + (getTileColumn(k, i / 2) + i % 2).to<Int>(64);
     k.when(result.has(row, column), [&] {
       Buffer place = result.at(row, column);
-      place.store(
-          bitsOf((floatFromBits(place.load(), resultType).to(sumType) + sum)
-                     .to(resultType)));
+      Float total = sum;
+      if (!op->hasAttr(kOverwritesAttr))
+        total += floatFromBits(place.load(), resultType).to(sumType);
+      place.store(bitsOf(total.to(resultType)));
     });
   }
 }
 
 void emitProduct(Host &host, linalg::LinalgOp op) {
-  linalg::ContractionDimensions dims = *linalg::inferContractionDims(op);
+  ProductLoops dims = *ProductLoops::of(op);
   SmallVector<Int> loopSizes(op.getNumLoops());
   for (auto [operand, map] :
        llvm::zip(op->getOperands(), op.getIndexingMapsArray()))
     for (unsigned i = 0; i < map.getNumResults(); ++i)
       loopSizes[map.getDimPosition(i)] = host.dim(operand, i);
-  Int blocks = ceilDiv(loopSizes[dims.m.front()], kSide) *
-               ceilDiv(loopSizes[dims.n.front()], kSide);
+  Int blocks = ceilDiv(loopSizes[dims.m], kSide) *
+               ceilDiv(loopSizes[dims.n], kSide);
   for (unsigned loop : dims.batch)
     blocks *= loopSizes[loop];
   Launch shape = {blocks, kThreads};

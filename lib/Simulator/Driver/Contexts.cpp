@@ -146,6 +146,10 @@ CUresult cuCtxGetDevice(CUdevice *device) {
   return guard([&] { *device = getContext().device; });
 }
 
+CUresult cuCtxGetId(CUcontext context, unsigned long long *id) {
+  return guard([&] { *id = (context ? *context : getContext()).device + 1; });
+}
+
 CUresult cuCtxSynchronize() {
   return guard([] { synchronize(nullptr); });
 }

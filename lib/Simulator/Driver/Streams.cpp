@@ -26,6 +26,8 @@ struct CUevent_st {};
 /// The captures that this thread began, unless they are relaxed.
 static thread_local std::vector<CUgraph_st *> strictCaptures;
 
+static thread_local CUstreamCaptureMode threadMode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+
 /// Null for a default stream.
 static CUstream_st *resolve(CUstream stream) {
   int device = getContext().device;
@@ -42,7 +44,8 @@ static void breakCapture(CUgraph_st *capture) {
 }
 
 void ptxsim::requireNoCapture() {
-  breakCapture(strictCaptures.empty() ? nullptr : strictCaptures.back());
+  if (!strictCaptures.empty() && threadMode != CU_STREAM_CAPTURE_MODE_RELAXED)
+    breakCapture(strictCaptures.back());
 }
 
 void ptxsim::enqueue(CUstream stream, std::function<void()> work) {
@@ -81,6 +84,10 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
     if (mode != CU_STREAM_CAPTURE_MODE_RELAXED)
       strictCaptures.push_back(stream->capture.get());
   });
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
+  return guard([&] { std::swap(*mode, threadMode); });
 }
 
 CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {

@@ -41,6 +41,12 @@ typedef enum pluck_status {{
  * workspace that it needs. The workspace must be aligned to 256 bytes. */
 )";
 
+static constexpr const char *kSetWeights = R"(
+/* Must precede the calls on each device. Takes the whole file of weights that was written with
+ * this header, in {1} memory that is aligned to 256 bytes and outlives the calls. */
+pluck_status {0}_set_weights(const void *file, size_t bytes);
+)";
+
 static constexpr const char *kClosing = R"(
 /* Optional: loads the kernels on the current device, which a first call would block for. */
 pluck_status {0}_load(void);
@@ -95,6 +101,8 @@ std::string pluck::emitHeader(const CInterface &interface, bool isForCPU) {
        << entry.getPlanSignature() << ";\n"
        << entry.getSignature() << ";\n";
   }
+  if (interface.takesWeights)
+    os << llvm::formatv(kSetWeights, interface.prefix, isForCPU ? "host" : "device");
   os << llvm::formatv(kClosing, interface.prefix);
   return text;
 }

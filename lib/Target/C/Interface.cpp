@@ -191,8 +191,9 @@ static std::string nameArgument(BlockArgument argument, StringSet<> &taken) {
 }
 
 FailureOr<CInterface> pluck::buildCInterface(ModuleOp program,
-                                             StringRef prefix) {
+                                             StringRef prefix, bool takesWeights) {
   CInterface interface;
+  interface.takesWeights = takesWeights;
   interface.prefix = toIdentifier(prefix);
   if (prefix.empty() || !llvm::isAlpha(prefix.front()))
     interface.prefix.insert(0, "p");
@@ -206,6 +207,8 @@ FailureOr<CInterface> pluck::buildCInterface(ModuleOp program,
     taken.insert(full);
   }
 
+  if (takesWeights)
+    taken.insert(interface.prefix + "_set_weights");
   for (auto function : program.getOps<func::FuncOp>()) {
     if (!function.isPublic())
       continue;

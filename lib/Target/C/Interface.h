@@ -58,11 +58,13 @@ struct CEntry {
 struct CInterface {
   std::string prefix;
   std::vector<CEntry> entries;
+  /// Whether it has `_set_weights`.
+  bool takesWeights = false;
 };
 
 /// Names the public functions of a program on tensors. Characters that C does
 /// not allow become underscores, and names that collide are an error.
-FailureOr<CInterface> buildCInterface(ModuleOp program, StringRef prefix);
+FailureOr<CInterface> buildCInterface(ModuleOp program, StringRef prefix, bool takesWeights);
 
 /// The C type of a scalar or an element: `void` where C has none.
 StringRef getCType(Type type);
@@ -85,6 +87,9 @@ struct CSourceParts {
   /// Each kernel's name, and the most dynamic shared memory that it asks for.
   std::vector<std::pair<std::string, int64_t>> kernels;
   bool hasFaultRecord = false;
+  /// The bytes that a GPU's source holds and uploads.
+  StringRef constants;
+  size_t weightsBytes = 0;
 };
 
 FailureOr<std::string> emitSource(const CInterface &interface,

@@ -11,6 +11,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/HostToEmitC/CText.h"
+#include "Dialect/Pluck/IR/Elements.h"
+#include "llvm/Support/Base64.h"
 #include "Target/C/Interface.h"
 #include "mlir/Target/Cpp/CppEmitter.h"
 #include "llvm/ADT/StringExtras.h"
@@ -23,6 +25,12 @@ using llvm::formatv;
 
 static constexpr const char *kCommonRuntime =
 #include "RuntimeCommon.inc"
+    ;
+static constexpr const char *kConstantsRuntime =
+#include "RuntimeConstants.inc"
+    ;
+static constexpr const char *kWeightsRuntime =
+#include "RuntimeWeights.inc"
     ;
 static constexpr const char *kCPURuntime =
 #include "RuntimeCPU.inc"
@@ -99,6 +107,18 @@ static void emitKernels(raw_ostream &os, const CSourceParts &parts) {
   for (StringRef line : llvm::split(parts.ptx, '\n'))
     os << "\n    " << quoteForC(line.str() + "\n");
   os << ";\n\n";
+}
+
+/// C has no literal for bytes, and Base64 is the text that its compilers read
+/// fastest.
+static void emitConstants(raw_ostream &os, StringRef bytes) {
+  constexpr size_t kLineBytes = 3000;
+  os.reserveExtraSpace(bytes.size() / 8 * 11 + (1 << 24));
+  os << "static const size_t pluck_constants_bytes = " << bytes.size()
+     << ";\nstatic const char *const pluck_constants_text[] = {\n";
+  for (size_t i = 0; i < bytes.size(); i += kLineBytes)
+    os << "    \"" << llvm::encodeBase64(bytes.substr(i, kLineBytes)) << "\",\n";
+  os << "    NULL,\n};\n\n" << kConstantsRuntime << '\n';
 }
 
 namespace {
@@ -230,6 +250,9 @@ static void emitEntry(raw_ostream &os, const CInterface &interface,
                 "pluck_sizes[{0}]))\n"
                 "    return PLUCK_BAD_ARGUMENT;\n",
                 resultSizes.size());
+  if (interface.takesWeights)
+    os << "  const pluck_status pluck_weighed = pluck_check_weights();\n"
+          "  if (pluck_weighed != PLUCK_OK)\n    return pluck_weighed;\n";
   if (entry.sharded)
     os << "  int pluck_rank = 0;\n  const pluck_status pluck_joined = "
           "pluck_join(comm, "
@@ -268,16 +291,32 @@ FailureOr<std::string> pluck::emitSource(const CInterface &interface,
   os << kCommonRuntime << '\n'
      << (parts.isForCPU ? kCPURuntime : kCUDARuntime) << '\n';
   emitCollectives(os, interface, parts);
+  if (!parts.constants.empty())
+    emitConstants(os, parts.constants);
+  if (interface.takesWeights) {
+    if (parts.isForCPU)
+      os << "#define " << kWeightsPool << ' '
+         << getCPUCallbackSymbol(interface, kWeightsPool) << '\n';
+    os << "static const size_t pluck_weights_bytes = " << parts.weightsBytes << ";\n\n"
+       << kWeightsRuntime << '\n';
+  }
   if (failed(emitc::translateToCpp(parts.hostCode, os)))
     return failure();
   for (auto [number, entry] : llvm::enumerate(interface.entries)) {
     emitPlan(os, entry, number);
     emitEntry(os, interface, number, parts.isForCPU);
   }
-  os << formatv("\npluck_status {0}_load(void) {{ return pluck_load(); }\n"
+  if (interface.takesWeights)
+    os << formatv("\npluck_status {0}_set_weights(const void *file, size_t bytes) {{\n"
+                  "  return pluck_set_weights(file, bytes);\n}\n",
+                  interface.prefix);
+  os << formatv("\npluck_status {0}_load(void) {{ {1} }\n"
                 "\npluck_status {0}_check(void *stream) {{ return "
                 "pluck_check(stream); }\n"
                 "\nconst char *{0}_error(void) {{ return pluck_message; }\n",
-                interface.prefix);
+                interface.prefix,
+                parts.constants.empty()
+                    ? "return pluck_load();"
+                    : "CUdeviceptr address; return pluck_load_constants(&address);");
   return text;
 }

@@ -88,6 +88,29 @@ LogicalResult DispatchOp::verify() {
                       getOutputs()[0], getFusedOutputs());
 }
 
+LogicalResult ScanOp::verify() {
+  auto type = cast<ShapedType>(getInput().getType());
+  if (getAxis() >= static_cast<uint64_t>(type.getRank()) ||
+      failed(verifyCompatibleShape(type, getOutput().getType())) ||
+      getElementTypeOrSelf(getOutput()) != type.getElementType())
+    return emitOpError("requires an axis of its input, and an output like it");
+  Type element = type.getElementType();
+  if (!llvm::equal(getBody()->getArgumentTypes(), ArrayRef{element, element}) ||
+      !isa<YieldOp>(getBody()->back()) ||
+      !llvm::equal(getBody()->back().getOperandTypes(), ArrayRef(element)))
+    return emitOpError(
+        "requires its region to take two elements and to yield one");
+  return success();
+}
+
+void ScanOp::getEffects(
+    SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  if (hasPureTensorSemantics())
+    return;
+  effects.emplace_back(MemoryEffects::Read::get(), &getInputMutable());
+  effects.emplace_back(MemoryEffects::Write::get(), &getOutputMutable());
+}
+
 LogicalResult ViewOp::verify() {
   auto rank = static_cast<size_t>(getType().getRank());
   if (getSizes().size() != rank ||

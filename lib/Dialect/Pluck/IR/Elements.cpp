@@ -26,6 +26,33 @@ bool pluck::hasReduction(linalg::GenericOp op) {
       .wasInterrupted();
 }
 
+Operation *pluck::getPlainCombiner(Block &block) {
+  Operation *op = &block.front();
+  bool isPlain = block.getNumArguments() == 2 && llvm::hasNItems(block, 2) &&
+                 op->hasTrait<OpTrait::IsCommutative>() &&
+                 llvm::equal(block.back().getOperands(), op->getResults()) &&
+                 llvm::all_of(block.getArguments(),
+                              [&](Value x) {
+                                return llvm::is_contained(op->getOperands(), x);
+                              }) &&
+                 arith::getNeutralElement(op);
+  return isPlain ? op : nullptr;
+}
+
+std::optional<ProductLoops> ProductLoops::of(linalg::LinalgOp op) {
+  FailureOr<linalg::ContractionDimensions> dims =
+      linalg::inferContractionDims(op);
+  if (failed(dims) || dims->m.empty() || dims->n.empty() || dims->k.size() != 1)
+    return std::nullopt;
+  ProductLoops loops = {dims->m.back(), dims->n.back(), dims->k.front(), {}};
+  for (unsigned loop : llvm::seq(op.getNumLoops()))
+    if (!llvm::is_contained({loops.m, loops.n, loops.k}, loop))
+      loops.batch.push_back(loop);
+  if (op.getNumReductionLoops() != 1)
+    return std::nullopt;
+  return loops;
+}
+
 Value pluck::inlineElement(OpBuilder &builder, linalg::GenericOp op,
                            ValueRange indices, bool keepsShape) {
   IRMapping mapping;

@@ -41,6 +41,8 @@ inline constexpr StringLiteral kGuardAttr = "pluck.guard";
 /// On a linalg op that is a matrix product of floats.
 inline constexpr StringLiteral kProductAttr = "pluck.product";
 
+/// On a product whose sums start at zero, whatever its destination holds.
+inline constexpr StringLiteral kOverwritesAttr = "pluck.overwrites";
 /// On a copy that bufferization made. It is true if both buffers were dense,
 /// which folding their casts may hide from their types.
 inline constexpr StringLiteral kDenseAttr = "pluck.dense";
@@ -69,6 +71,19 @@ Value skipViews(Value memref);
 
 bool hasReduction(linalg::GenericOp op);
 
+/// The one op of `block`, if it combines the block's two arguments in any order
+/// and has a neutral element. Else null.
+Operation *getPlainCombiner(Block &block);
+
+/// The loops of a product. An operand need not have every batch loop.
+struct ProductLoops {
+  /// Nothing unless `op` has the loops of a product of matrices.
+  static std::optional<ProductLoops> of(linalg::LinalgOp op);
+
+  unsigned m, n, k;
+  SmallVector<unsigned> batch;
+};
+
 /// Clones an element op's body for the element at `indices`, and gives that
 /// element. `keepsShape` says that those are the own indices of an op of the
 /// same sizes.
@@ -79,6 +94,13 @@ Value inlineElement(OpBuilder &builder, linalg::GenericOp op,
 /// targets agree. Canonicalization undoes this for conversions from integers,
 /// so each target repeats it.
 void widenHalves(Operation *op);
+
+/// On a module after `--pluck-pool-constants`, the globals that hold the bytes of
+/// the constants in the generated files, and those of the weights' file.
+inline constexpr StringLiteral kConstantsPool = "pluck_constants";
+inline constexpr StringLiteral kWeightsPool = "pluck_weights";
+/// The most bytes of a constant that is never among the weights.
+inline constexpr int64_t kSmallConstantBytes = 4096;
 
 /// Whether the generated C can hold a value of `type`, and compute `op`.
 bool isHostScalar(Type type);

@@ -98,8 +98,10 @@ struct DispatchModel
   }
 };
 
-struct CollectiveModel
-    : DstBufferizableOpInterfaceExternalModel<CollectiveModel, CollectiveOp> {
+/// For an op that reads its first operand and fills its second.
+template <typename OpTy>
+struct FillerModel
+    : DstBufferizableOpInterfaceExternalModel<FillerModel<OpTy>, OpTy> {
   bool bufferizesToMemoryRead(Operation *, OpOperand &operand,
                               const AnalysisState &) const {
     return operand.getOperandNumber() == 0;
@@ -111,11 +113,34 @@ struct CollectiveModel
     auto buffers = getDenseBuffers(rewriter, op->getOperands(), options, state);
     if (failed(buffers))
       return failure();
-    auto collective = cast<CollectiveOp>(op);
-    CollectiveOp::create(rewriter, op->getLoc(), TypeRange(), *buffers,
-                         collective.getProperties());
-    return replaceByOutputs(rewriter, collective, (*buffers)[1], options,
-                            state);
+    auto filler = cast<OpTy>(op);
+    auto lowered = OpTy::create(rewriter, op->getLoc(), TypeRange(), *buffers,
+                                filler.getProperties());
+    for (auto [from, to] : llvm::zip(op->getRegions(), lowered->getRegions()))
+      rewriter.inlineRegionBefore(from, to, to.end());
+    return replaceByOutputs(rewriter, filler, (*buffers)[1], options, state);
+  }
+};
+
+/// An op that writes a buffer is never dead, so on buffers this is not needed.
+struct KeepModel : BufferizableOpInterface::ExternalModel<KeepModel, KeepOp> {
+  bool bufferizesToMemoryRead(Operation *, OpOperand &,
+                              const AnalysisState &) const {
+    return true;
+  }
+  bool bufferizesToMemoryWrite(Operation *, OpOperand &,
+                               const AnalysisState &) const {
+    return false;
+  }
+  AliasingValueList getAliasingValues(Operation *, OpOperand &,
+                                      const AnalysisState &) const {
+    return {};
+  }
+  LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
+                          const BufferizationOptions &,
+                          BufferizationState &) const {
+    rewriter.eraseOp(op);
+    return success();
   }
 };
 
@@ -236,7 +261,9 @@ struct OperatorModel
 void pluck::registerBufferizationModels(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, PluckDialect *) {
     DispatchOp::attachInterface<DispatchModel>(*context);
-    CollectiveOp::attachInterface<CollectiveModel>(*context);
+    CollectiveOp::attachInterface<FillerModel<CollectiveOp>>(*context);
+    ScanOp::attachInterface<FillerModel<ScanOp>>(*context);
+    KeepOp::attachInterface<KeepModel>(*context);
     ViewOp::attachInterface<ViewModel>(*context);
     forEachPublicOp([&]<typename OpTy>() {
       OpTy::template attachInterface<OperatorModel<OpTy>>(*context);

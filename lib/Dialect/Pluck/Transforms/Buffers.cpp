@@ -59,13 +59,21 @@ bool pluck::usesPluck(Operation *op) {
       .wasInterrupted();
 }
 
+/// Bufferization may already have put an earlier value into a result's buffer,
+/// and copied it out because it is still needed.
+static bool holdsNothingElse(Value result, memref::CopyOp copy) {
+  return llvm::all_of(result.getUsers(), [&](Operation *user) {
+    return user == copy || isa<memref::DimOp>(user) || isOpTriviallyDead(user);
+  });
+}
+
 void pluck::writeResultsDirectly(func::FuncOp function) {
   for (auto copy :
        llvm::make_early_inc_range(function.getOps<memref::CopyOp>())) {
     auto result = dyn_cast<BlockArgument>(copy.getTarget());
     auto alloc = skipViews(copy.getSource()).getDefiningOp<memref::AllocOp>();
     if (!result || !function.getArgAttr(result.getArgNumber(), kResultAttr) ||
-        !alloc ||
+        !alloc || !holdsNothingElse(result, copy) ||
         !cast<MemRefType>(copy.getSource().getType()).getLayout().isIdentity())
       continue;
     OpBuilder builder(alloc);
@@ -113,6 +121,19 @@ public:
         op->getOperands(), [&](Value operand) { return hoist(operand); });
     if (llvm::is_contained(operands, nullptr))
       return nullptr;
+    // Where the division never ran, its divisor has not been checked.
+    if (isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp,
+            arith::CeilDivSIOp, arith::CeilDivUIOp, arith::FloorDivSIOp>(op) &&
+        op->getBlock() != &function.front()) {
+      auto constant = [&](int64_t value) {
+        return arith::ConstantOp::create(
+            builder, builder.getIntegerAttr(size.getType(), value));
+      };
+      Value isZero = builder.createOrFold<arith::CmpIOp>(
+          arith::CmpIPredicate::eq, operands[1], constant(0));
+      operands[1] =
+          builder.createOrFold<arith::SelectOp>(isZero, constant(1), operands[1]);
+    }
     Operation *copy = builder.clone(*op);
     copy->setOperands(operands);
     return hoisted[size] =

@@ -1,4 +1,5 @@
 add_pluck_library(PluckTransforms
+  Branches.cpp
   BufferizationModels.cpp
   Bufferize.cpp
   Buffers.cpp
@@ -8,6 +9,7 @@ add_pluck_library(PluckTransforms
   InsertShapeChecks.cpp
   NumberFaultSites.cpp
   PlanWorkspace.cpp
+  PoolConstants.cpp
   TilingModels.cpp
 
   LINK_LIBS

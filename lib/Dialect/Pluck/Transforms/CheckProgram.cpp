@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Dialect/Pluck/IR/Collectives.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "Dialect/Pluck/IR/Elements.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -28,6 +29,27 @@ static bool isDeviceTensor(Type type) {
          isStorable(cast<ShapedType>(type).getElementType());
 }
 
+/// Why an op that the front ends are known to write cannot be compiled. Empty for
+/// any other.
+static std::string explain(Operation *op) {
+  StringRef dialect = op->getName().getDialectNamespace();
+  if (dialect == "ml_program")
+    return "a program keeps no state between calls. torch-mlir keeps the seed of "
+           "its random numbers this way; pass such numbers in as an argument";
+  if (dialect == "complex")
+    return "Pluck has no complex numbers";
+  if (isa<cf::AssertOp>(op))
+    return "inside an element's computation, it must stand in a block that "
+           "yields a value";
+  return "";
+}
+
+static LogicalResult refuse(Operation *op, const Twine &otherwise) {
+  std::string reason = explain(op);
+  return op->emitOpError("cannot be compiled: ")
+         << (reason.empty() ? otherwise.str() : reason);
+}
+
 /// Checks an op inside the computation of an element.
 static LogicalResult checkDeviceOp(Operation *op) {
   auto isNumber = [](Type type) {
@@ -35,7 +57,7 @@ static LogicalResult checkDeviceOp(Operation *op) {
            (type.isSignlessInteger() && type.getIntOrFloatBitWidth() <= 64) ||
            isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(type);
   };
-  if (isa<tensor::ExtractOp, FaultOp, linalg::IndexOp, linalg::YieldOp,
+  if (isa<tensor::ExtractOp, FaultOp, linalg::IndexOp, linalg::YieldOp, YieldOp,
           scf::YieldOp, arith::SelectOp, arith::BitcastOp, arith::ConstantOp,
           UnrealizedConversionCastOp, scf::IfOp>(op) ||
       op->hasAttr(kReductionAttr) || op->hasAttr(kSequentialAttr)) {
@@ -48,30 +70,40 @@ static LogicalResult checkDeviceOp(Operation *op) {
              llvm::all_of(op->getResultTypes(), isNumber)) {
     return success();
   }
-  return op->emitOpError("cannot be compiled: an element's computation may "
-                         "hold arith and math on integers, f16, bf16, f32 "
-                         "and f64, tensor.extract, linalg.index and scf.if");
+  return refuse(op, "an element's computation may hold arith and math on "
+                    "integers, f16, bf16, f32 and f64, tensor.extract, "
+                    "linalg.index, cf.assert and scf.if");
 }
 
 static LogicalResult checkOp(Operation *op) {
-  for (Type type : op->getResultTypes())
+  for (Type type : llvm::concat<Type>(SmallVector<Type>(op->getResultTypes()),
+                                      SmallVector<Type>(op->getOperandTypes())))
     if (isa<ShapedType>(type) && !isDeviceTensor(type))
       return op->emitOpError()
              << "cannot be compiled: " << type
              << " is not a dense tensor of rank 8 at most, of i1 or of "
              << "numbers of 8 to 64 bits";
-  if (auto loop = dyn_cast<scf::ForOp>(op); loop && !loop.getUnsignedCmp())
-    return success(llvm::all_of(*loop.getBody(), [](Operation &inner) {
-      return succeeded(checkOp(&inner));
+  if (isa<tensor::ExtractOp>(op) || op->hasAttr(kGuardAttr))
+    return emitError(op->getLoc(),
+                     "'tensor.extract' op cannot be compiled here: the host "
+                     "never reads a tensor, so no size, bound, branch or clause "
+                     "may depend on one's contents, as the size of nonzero's "
+                     "result or of x[mask] does");
+  if (auto loop = dyn_cast<scf::ForOp>(op);
+      (loop && !loop.getUnsignedCmp()) || isa<scf::IfOp>(op))
+    return success(llvm::all_of(op->getRegions(), [](Region &region) {
+      return llvm::all_of(region.getOps(), [](Operation &inner) {
+        return succeeded(checkOp(&inner));
+      });
     }));
-  if (op->hasAttr(kElementsAttr))
+  if (op->hasAttr(kElementsAttr) || isa<ScanOp>(op))
     return failure(op->getRegion(0)
                        .walk([](Operation *inner) {
                          return WalkResult(checkDeviceOp(inner));
                        })
                        .wasInterrupted());
   if (isa<OperatorInterface, func::ReturnOp, scf::YieldOp, RequireOp, ViewOp,
-          CollectiveOp, tensor::EmptyOp, tensor::CastOp>(op) ||
+          CollectiveOp, KeepOp, tensor::EmptyOp, tensor::CastOp>(op) ||
       op->hasAttr(kProductAttr) || isHostArithmetic(op))
     return success();
   if (auto dim = dyn_cast<tensor::DimOp>(op)) {
@@ -81,22 +113,25 @@ static LogicalResult checkOp(Operation *op) {
     return success();
   }
   if (auto constant = dyn_cast<arith::ConstantOp>(op);
-      constant && isa<DenseElementsAttr>(constant.getValue()))
+      constant &&
+      isa<DenseElementsAttr, DenseResourceElementsAttr>(constant.getValue()))
     return success();
-  if (isa<tensor::ExtractOp>(op) || op->hasAttr(kGuardAttr))
-    return emitError(op->getLoc(),
-                     "'tensor.extract' op cannot be compiled here: the host "
-                     "never reads a tensor, so no size, "
-                     "bound or clause may depend on one's contents");
   if (isa<func::CallOp>(op))
-    return op->emitOpError("cannot be compiled: its callee must have a body of "
-                           "one block, and must not be recursive");
-  return op->emitOpError(
-      "cannot be compiled: a function may hold Pluck's ops, linalg's "
-      "structured ops and softmax, tensor's "
-      "reshapes, slices, pads and concatenations, constants, arith, math, "
-      "calls and scf.for. Sizes and "
-      "bounds may use only arith on integer, f32 and f64 scalars");
+    return refuse(op, "its callee must have a body of one block, and must not "
+                      "be recursive");
+  if (isa<linalg::LinalgOp>(op))
+    return refuse(op, "its results must be tensors, whose indexing maps name the "
+                      "same loops once each, and hold nothing else but 0");
+  if (isa<tensor::ReshapeOp>(op))
+    return refuse(op, "its shape must be a constant or a tensor.from_elements, "
+                      "since the host never reads a tensor");
+  if (op->getNumResults() > 0 && !isa<ShapedType>(op->getResult(0).getType()) &&
+      isa_and_present<arith::ArithDialect, math::MathDialect>(op->getDialect()))
+    return refuse(op, "sizes and bounds may use only arith on integer, f32 and "
+                      "f64 scalars");
+  return refuse(op, "a function may hold Pluck's ops, linalg's structured ops and "
+                    "softmax, tensor's reshapes, slices, pads and concatenations, "
+                    "constants, arith, math, calls, cf.assert, scf.for and scf.if");
 }
 
 static LogicalResult checkFunction(func::FuncOp function) {
@@ -135,17 +170,21 @@ static LogicalResult checkFunction(func::FuncOp function) {
 namespace {
 struct CheckProgram : pluck::impl::CheckProgramPassBase<CheckProgram> {
   void runOnOperation() final {
-    bool hasEntry = false;
+    bool hasEntry = false, isRefused = false;
     for (Operation &op : getOperation().getOps()) {
       auto function = dyn_cast<func::FuncOp>(op);
-      if (!function) {
-        op.emitOpError("cannot be compiled: a program holds only functions");
-        return signalPassFailure();
-      }
-      hasEntry |= function.isPublic();
-      if (function.isPublic() && failed(checkFunction(function)))
-        signalPassFailure();
+      if (!function || !function.isPublic())
+        continue;
+      hasEntry = true;
+      if (failed(checkFunction(function)))
+        isRefused = true;
     }
+    // A global's use has the line of the model, so that is reported first.
+    for (Operation &op : getOperation().getOps())
+      if (!isRefused && !isa<func::FuncOp>(op))
+        isRefused = failed(refuse(&op, "a program holds only functions"));
+    if (isRefused)
+      return signalPassFailure();
     if (!hasEntry) {
       getOperation().emitError("requires a public function, but found none");
       signalPassFailure();

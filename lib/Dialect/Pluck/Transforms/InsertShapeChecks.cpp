@@ -6,6 +6,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "Dialect/Pluck/Transforms/Branches.h"
+#include "Dialect/Pluck/IR/Elements.h"
+#include "llvm/Support/SaveAndRestore.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -40,6 +43,7 @@ private:
   void checkCast(tensor::CastOp op);
   void checkInPlaceResults(func::ReturnOp op);
   void checkLoop(scf::ForOp op);
+  void checkBranch(scf::IfOp op);
   void checkDivision(Operation *op, bool isSigned);
   void checkRule(const SizeRule &rule);
   void define(Value tensor, SmallVector<Value> tensorSizes, const Twine &name);
@@ -58,12 +62,16 @@ private:
   DenseMap<Value, SmallVector<Value>> sizes;
   /// What starts each message: the op being visited.
   std::string subject;
+  /// Inside a branch, whether the call takes another way. Else null.
+  Value isSkipped;
   bool broken = false;
 };
 } // namespace
 
 void Checker::require(Value condition, const Twine &message,
                       ValueRange values) {
+  if (isSkipped)
+    condition = builder.createOrFold<arith::OrIOp>(condition, isSkipped);
   if (broken || matchPattern(condition, m_One()))
     return;
   std::string text = subject + message.str();
@@ -174,6 +182,22 @@ void Checker::checkLoop(scf::ForOp op) {
               {found, expected});
 }
 
+void Checker::checkBranch(scf::IfOp op) {
+  for (Region &side : op->getRegions()) {
+    builder.setInsertionPoint(op);
+    Value isOther = builder.createOrFold<arith::XOrIOp>(
+        op.getCondition(),
+        arith::ConstantIntOp::create(builder, &side == &op.getThenRegion(), 1));
+    llvm::SaveAndRestore saved(
+        isSkipped,
+        isSkipped ? builder.createOrFold<arith::OrIOp>(isSkipped, isOther) : isOther);
+    for (Operation *inner :
+         SmallVector<Operation *>(llvm::make_pointer_range(side.getOps())))
+      visit(inner);
+  }
+  broken = broken || failed(convertBranch(op, sizes));
+}
+
 void Checker::checkInPlaceResults(func::ReturnOp op) {
   for (auto [number, result] : llvm::enumerate(op.getOperands())) {
     BlockArgument argument = findInPlaceArgument(function, number);
@@ -201,12 +225,17 @@ void Checker::checkDivision(Operation *op, bool isSigned) {
                        builder, builder.getIntegerAttr(type, value)));
   };
   require(differs(1, APInt::getZero(width)), "divides by zero");
-  if (!isSigned)
-    return;
-  Value notLowest = differs(0, APInt::getSignedMinValue(width));
-  require(builder.createOrFold<arith::OrIOp>(
-              notLowest, differs(1, APInt::getAllOnes(width))),
-          "overflows");
+  if (isSigned) {
+    Value notLowest = differs(0, APInt::getSignedMinValue(width));
+    require(builder.createOrFold<arith::OrIOp>(
+                notLowest, differs(1, APInt::getAllOnes(width))),
+            "overflows");
+  }
+  if (isSkipped)
+    op->setOperand(1, builder.createOrFold<arith::SelectOp>(
+                          isSkipped,
+                          arith::ConstantOp::create(builder, builder.getOneAttr(type)),
+                          op->getOperand(1)));
 }
 
 void Checker::visit(Operation *op) {
@@ -224,6 +253,12 @@ void Checker::visit(Operation *op) {
   }
   if (auto loop = dyn_cast<scf::ForOp>(op))
     return checkLoop(loop);
+  // A branch that reads a tensor is part of an element, which may come later.
+  if (auto branch = dyn_cast<scf::IfOp>(op);
+      branch && !op->hasAttr(kGuardAttr) &&
+      branch.getThenRegion().getOps<tensor::ExtractOp>().empty() &&
+      branch.getElseRegion().getOps<tensor::ExtractOp>().empty())
+    return checkBranch(branch);
   if (auto filler = dyn_cast<DestinationStyleOpInterface>(op);
       filler && filler.hasPureTensorSemantics()) {
     for (OpResult result : op->getResults())

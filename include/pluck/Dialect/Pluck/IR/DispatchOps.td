@@ -87,9 +87,40 @@ def Pluck_DispatchOp : Pluck_Op<"dispatch", [
   }];
 }
 
+def Pluck_ScanOp : Pluck_Op<"scan", [
+    DestinationStyleOpInterface, SingleBlock, RecursiveMemoryEffects,
+    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "The running results of a combiner along one axis (internal)";
+  let description = [{
+    The first element of each row is copied. Each later one is what `combiner`
+    yields for the result before it and the input's element. The operands are
+    tensors or dense memrefs of one shape.
+  }];
+  let arguments = (ins
+    Arg<AnyTypeOf<[AnyRankedTensor, AnyMemRef]>, "the rows">:$input,
+    Arg<AnyTypeOf<[AnyRankedTensor, AnyMemRef]>, "the destination">:$output,
+    I64Attr:$axis);
+  let results = (outs Res<Variadic<AnyRankedTensor>, "the filled tensor">:$results);
+  let regions = (region SizedRegion<1>:$combiner);
+  let assemblyFormat = [{
+    `along` $axis `ins` `(` $input `:` type($input) `)`
+    `outs` `(` $output `:` type($output) `)` $combiner attr-dict (`->` type($results)^)?
+  }];
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    MutableOperandRange getDpsInitsMutable() { return getOutputMutable(); }
+  }];
+}
+
+def Pluck_KeepOp : Pluck_Op<"keep"> {
+  let summary = "Has a tensor computed for the sake of its faults (internal)";
+  let arguments = (ins Arg<AnyRankedTensor, "a tensor that nothing else reads">:$tensor);
+  let assemblyFormat = "$tensor attr-dict `:` type($tensor)";
+}
+
 def Pluck_YieldOp : Pluck_Op<"yield", [
-    Pure, ReturnLike, Terminator, HasParent<"DispatchOp">]> {
-  let summary = "Ends a region of a dispatch (internal)";
+    Pure, ReturnLike, Terminator, ParentOneOf<["DispatchOp", "ScanOp"]>]> {
+  let summary = "Ends a region of a dispatch or a scan (internal)";
   let arguments = (ins Arg<Variadic<AnyType>, "the elements">:$elements);
   let assemblyFormat = "$elements attr-dict `:` type($elements)";
 }

@@ -15,7 +15,7 @@ def CheckProgramPass : Pass<"pluck-check-program", "::mlir::ModuleOp"> {
   let description = [{
     A public function takes tensors and scalars and returns tensors. Its body is
     one block of Pluck's ops, what `--pluck-lower-to-elements` makes, constants,
-    scalar arith and `scf.for`. Anything else gets an error at its location.
+    scalar arith, `scf.for` and `scf.if`. Anything else gets an error at its location.
   }];
 }
 
@@ -27,8 +27,11 @@ def InsertShapeChecksPass
     sizes that are negative or too large to address. Every `tensor.dim` is traced
     back to the arguments, so the checks can run before any kernel. A rule that
     constants alone break is an error.
+
+    An `scf.if` of the host becomes two loops that run once or never. Its scalars and
+    checks move before them, so that the plan knows its results' sizes.
   }];
-  let dependentDialects = ["PluckDialect"];
+  let dependentDialects = ["PluckDialect", "::mlir::scf::SCFDialect"];
 }
 
 def NumberFaultSitesPass : Pass<"pluck-number-fault-sites", "::mlir::ModuleOp"> {
@@ -64,6 +67,22 @@ def BufferizePass : Pass<"pluck-bufferize", "::mlir::ModuleOp"> {
     "::mlir::arith::ArithDialect", "::mlir::bufferization::BufferizationDialect",
     "::mlir::memref::MemRefDialect", "::mlir::tensor::TensorDialect"
   ];
+}
+
+def PoolConstantsPass : Pass<"pluck-pool-constants", "::mlir::ModuleOp"> {
+  let summary = "Gathers the bytes of constant tensors, and stores equal ones once";
+  let description = [{
+    Each `memref.get_global` becomes a view of `@pluck_constants`. A kernel then takes a
+    constant by its address, so layers that differ only in their weights have the same
+    kernels. Constants that take at most 4 KiB in all stay as they are.
+
+    With `weights`, those of over 4 KiB each go into `@pluck_weights` instead, whose bytes
+    are a safetensors file.
+  }];
+  let options = [
+    Option<"weights", "weights", "bool", "false", "Keep large constants in a file of their own">
+  ];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::memref::MemRefDialect"];
 }
 
 def PlanWorkspacePass : Pass<"pluck-plan-workspace", "::mlir::ModuleOp"> {
