@@ -91,6 +91,28 @@ def test_torch_ranks_nan_highest(form, smallest):
     assert results[1].dtype == (np.int32 if form == "tm_tensor.sort" else np.int64)
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "rows"),
+    [("cf.assert %low", "//", [4, 0, 1, 5, 3]), ("-> (i)>", "-> (4 - i)>", [3, 5, 1, 0, 4])],
+)
+def test_any_way_to_a_row_is_a_lookup(old, new, rows):
+    text = FORMS["linalg.generic"].replace(old, new)
+    assert "pluck.embedding_lookup" in read(text, "--raise-to-pluck")
+    [found] = run(text, "cpu", TABLE, np.int32([4, 0, 1, 5, 3])).results
+    np.testing.assert_array_equal(found, TABLE[rows])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "k", "places"),
+    [("%s#1[0, 0]", "%s#1[0, 1]", 4, slice(1, 4)), ("[1, 1]", "[1, 2]", 8, slice(0, 6, 2))],
+)
+def test_k_covers_every_slice_of_a_sort(old, new, k, places):
+    text = FORMS["tm_tensor.sort"].replace(old, new)
+    assert f" k({k})" in read(text, "--raise-to-pluck")
+    found = run(text, "cpu", SCORES).results[1]
+    np.testing.assert_array_equal(found, reference.top_k(SCORES, 8)[1][:, places])
+
+
 def insert_each(row, filling):
     """IREE's definition: each score moves down the slots, and displaces any that it beats."""
     values, indices = [-INF] * 3, [filling] * 3
@@ -136,13 +158,11 @@ NEAR_MISSES = [
     ("torch.aten.embedding", "vtensor", "tensor"),
     ("linalg.generic", "constant 6", "constant 5"),
     ("linalg.generic", "constant 0", "constant 1"),
-    ("linalg.generic", "cf.assert %low", "//"),
     ("linalg.generic", "cmpi slt", "cmpi sle"),
     ("linalg.generic", "[%row, %column]", "[%column, %row]"),
     ("linalg.generic", "linalg.index 1", "linalg.index 0"),
     ("linalg.generic", "5x4x", "5x3x"),
     ("linalg.generic", "linalg.yield %x", "%y = arith.negf %x : f32 linalg.yield %y"),
-    ("linalg.generic", "-> (i)>", "-> (4 - i)>"),
     ("chlo.top_k", "k = 3", "k = 2"),
     ("chlo.top_k", "k = 3 : i64", 'k = "3"'),
     ("chlo.top_k", "5x8x", "5x2x"),
@@ -161,9 +181,6 @@ NEAR_MISSES = [
     ("tm_tensor.sort", "%x, %y : f32", "%y, %x : f32"),
     ("tm_tensor.sort", "cmpf oge, %x, %y : f32", "cmpi sge, %i, %j : i32"),
     ("tm_tensor.sort", "linalg.index 1", "linalg.index 0"),
-    ("tm_tensor.sort", "%s#1[0, 0]", "%s#1[0, 1]"),
-    ("tm_tensor.sort", "[1, 1]", "[1, 2]"),
-    ("tm_tensor.sort", "return", '"other.use"(%s#0) : (tensor<5x8xf32>) -> () return'),
     ("iree_linalg_ext.topk", "0xFF800000", "0.0"),
     ("iree_linalg_ext.topk", "ogt", "oge"),
     ("iree_linalg_ext.topk", "ogt", "olt"),

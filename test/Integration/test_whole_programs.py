@@ -291,7 +291,8 @@ def test_calls_and_loops(target):
             (1, -1),
             "requires offset 0 to be from 0 to 4",
         ),
-        (lambda p, x: p.pad(x, [0, 0], [0, 0]), (1, -1), "requires padding 0"),
+        (lambda p, x: p.pad(x, [0, 0], [0, 0]), (1, -(2**63)), "requires padding 0"),
+        (lambda p, x: p.pad(x, [0, 0], [0, 0]), (1, -5), "sizes of at least 0, but found -1"),
         (
             lambda p, x: p.transpose(x, [1, 0]),
             (1, 5),

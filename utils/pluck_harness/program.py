@@ -119,6 +119,10 @@ class Function:
             getattr(self._library, self._name)(*self._arguments(shapes, addresses), *tail)
         )
 
+    def set_weights(self, address: int, size: int) -> None:
+        function = getattr(self._library, f"{self._prefix}_set_weights")
+        self._require(function(ctypes.c_void_p(address), ctypes.c_size_t(size)))
+
     def load(self) -> None:
         self._require(getattr(self._library, f"{self._prefix}_load")())
 

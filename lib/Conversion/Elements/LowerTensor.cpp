@@ -111,16 +111,18 @@ static Value lower(ElementBuilder &b, tensor::InsertOp op) {
   });
 }
 
+/// Negative padding crops, as in PyTorch.
 static Value lower(ElementBuilder &b, tensor::PadOp op) {
+  constexpr int64_t kMost = int64_t(1) << 48;
   SmallVector<Int> inner = b.dims(op.getSource()),
                    low = toSizes(b, op.getMixedLowPad()),
                    high = toSizes(b, op.getMixedHighPad());
   SmallVector<Int> sizes;
   for (auto [i, known] : llvm::enumerate(op.getType().getShape())) {
     for (const Int &amount : {low[i], high[i]})
-      b.require(UInt(amount) <= int64_t(1) << 48,
-                "padding " + Twine(i) + " to be from 0 to {1}, but found {0}",
-                amount, b.i64(int64_t(1) << 48));
+      b.require(UInt(amount + kMost) <= 2 * kMost,
+                "padding " + Twine(i) + " to be from -{1} to {1}, but found {0}",
+                amount, b.i64(kMost));
     sizes.push_back(low[i] + inner[i] + high[i]);
     if (ShapedType::isStatic(known))
       b.requireEqual("dimension " + Twine(i) + " of its result", sizes.back(),

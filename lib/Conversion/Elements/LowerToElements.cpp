@@ -59,7 +59,7 @@ static LogicalResult prepareConstant(arith::ConstantOp op) {
   if (*bytes > kSmallConstantBytes)
     return success();
   op.setValueAttr(type.getElementType().isInteger(1)
-                      ? DenseElementsAttr::get(type, ArrayRef(llvm::to_vector_of<bool>(data)))
+                      ? DenseElementsAttr::get(type, ArrayRef(SmallVector<bool>(data.begin(), data.end())))
                       : DenseElementsAttr::getFromRawBuffer(type, data));
   return success();
 }

@@ -268,7 +268,7 @@ SmallVector<Value> TensorBuilder::inlineBlock(Block &block,
   block.walk([&](linalg::IndexOp index) {
     mapping.map(index.getResult(), indices[index.getDim()]);
   });
-  for (Operation &op : block.without_terminator()) {
+  for (Operation &op : llvm::drop_end(block)) {
     if (isa<linalg::IndexOp>(op))
       continue;
     clone(op, mapping)->walk([&](linalg::IndexOp index) {
@@ -277,7 +277,7 @@ SmallVector<Value> TensorBuilder::inlineBlock(Block &block,
     });
   }
   return llvm::map_to_vector(
-      block.getTerminator()->getOperands(),
+      block.back().getOperands(),
       [&](Value value) { return mapping.lookupOrDefault(value); });
 }
 

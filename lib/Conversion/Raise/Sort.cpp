@@ -20,6 +20,16 @@ using namespace mlir::pluck;
 /// Any comparator can be honoured by trying it on every pair, up to this length.
 static constexpr int64_t kMaxComparedLength = 8192;
 
+/// The tensors that `op` sorts, or none if its results are not like them. In
+/// IREE's newer form, a destination for each follows.
+static ValueRange getSorted(Operation *op) {
+  ValueRange sorted = op->getOperands().take_front(op->getNumResults());
+  bool fits = (op->getNumOperands() == sorted.size() ||
+               op->getNumOperands() == 2 * sorted.size()) &&
+              llvm::equal(sorted.getTypes(), op->getResultTypes());
+  return fits ? sorted : ValueRange();
+}
+
 /// Whether each element of `tensor` is its own index along `axis`.
 static bool isIota(SizeAlgebra &algebra, Value tensor, int64_t axis) {
   auto op = tensor.getDefiningOp<linalg::GenericOp>();
@@ -69,12 +79,12 @@ static bool takesAll(tensor::ExtractSliceOp slice, Value tensor) {
 /// A stable sort of scores and their positions. If only slices of its start are
 /// used, k covers those. Otherwise it is the whole row.
 static LogicalResult raiseSort(Operation *op, PatternRewriter &rewriter) {
-  // The sort swaps where its comparator is false, so only one that admits ties
-  // is stable.
-  std::optional<bool> smallest = prefersSmaller(op, /*isStrict=*/false);
+  // The older form swaps where its comparator is false, so only one that admits
+  // ties is stable. The newer one takes a strict comparator.
+  std::optional<bool> smallest =
+      prefersSmaller(op, /*isStrict=*/op->getNumOperands() > op->getNumResults());
   int64_t axis = getInteger(op->getAttr("dimension")).value_or(-1);
-  if (op->getNumOperands() != 2 || !smallest ||
-      !llvm::equal(op->getOperandTypes(), op->getResultTypes()))
+  if (getSorted(op).size() != 2 || !smallest)
     return failure();
   Value scores = op->getOperand(0);
   SizeAlgebra algebra;
@@ -184,7 +194,7 @@ static std::optional<KeyOrder> findKeyOrder(Block &body) {
 static SmallVector<Value> readPair(ElementBuilder &b, Operation *op,
                                    ArrayRef<Int> first, ArrayRef<Int> second) {
   SmallVector<Value> elements;
-  for (Value operand : op->getOperands())
+  for (Value operand : getSorted(op))
     for (ArrayRef<Int> at : {first, second})
       elements.push_back(b.read(operand, at));
   return elements;
@@ -206,7 +216,7 @@ static Value buildKeys(ElementBuilder &b, Operation *op, const KeyOrder &order) 
   return b.elements(b.getKnownType(type, sizes), sizes, [&](ArrayRef<Int> at) {
     IRMapping mapping;
     mapping.map(body.getArguments(), readPair(b, op, at, at));
-    for (Operation &step : body.without_terminator())
+    for (Operation &step : llvm::drop_end(body))
       b.clone(step, mapping);
     Value found = mapping.lookupOrDefault(key);
     if (!order.isUnsigned)
@@ -244,16 +254,15 @@ static Value buildRanks(ElementBuilder &b, Operation *op, int64_t axis) {
 FailureOr<SmallVector<Value>> pluck::lowerSort(ElementBuilder &b,
                                                Operation *op) {
   int64_t axis = getInteger(op->getAttr("dimension")).value_or(-1);
-  if (op->getNumOperands() == 0 ||
-      !llvm::equal(op->getOperandTypes(), op->getResultTypes()))
+  if (getSorted(op).empty())
     return op->emitOpError("requires a result like each operand");
   SmallVector<Int> sizes = b.dims(op->getOperand(0));
   SmallVector<Type> arguments;
-  for (Value operand : op->getOperands()) {
-    arguments.append(2, getElementTypeOrSelf(operand));
+  for (Type type : op->getResultTypes())
+    arguments.append(2, getElementTypeOrSelf(type));
+  for (Value operand : op->getOperands())
     if (failed(requireSizes(b, op, operand, "each operand", sizes)))
       return failure();
-  }
   if (failed(checkAxis(op, axis)) ||
       failed(checkRegion(op, arguments, b.getI1Type())))
     return failure();
@@ -263,7 +272,7 @@ FailureOr<SmallVector<Value>> pluck::lowerSort(ElementBuilder &b,
   auto sorted = TopKOp::create(
       b, keys, b.toSize(sizes[axis]), b.getI64Type(),
       TopKClauses{.smallest = !order || order->smallest, .dim = axis});
-  return llvm::map_to_vector(op->getOperands(), [&](Value operand) {
+  return llvm::map_to_vector(getSorted(op), [&](Value operand) {
     if (operand == keys)
       return castTo(b, sorted.getValues(), operand.getType());
     return b.elements(operand.getType(), sizes, [&](ArrayRef<Int> at) {

@@ -12,6 +12,7 @@ import torch
 import pluck
 
 from . import _gradients
+from ._export import export as export
 from ._register import register
 
 top_k = register(pluck.top_k, _gradients.top_k)

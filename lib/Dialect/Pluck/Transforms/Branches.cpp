@@ -57,14 +57,14 @@ LogicalResult pluck::convertBranch(scf::IfOp op,
   Value zero = arith::ConstantIndexOp::create(builder, 0);
   Value one = arith::ConstantIndexOp::create(builder, 1);
   Value middle = arith::SelectOp::create(builder, op.getCondition(), one, zero);
-  for (auto [side, begin, end] : llvm::zip(op->getRegions(), ArrayRef{zero, middle},
-                                           ArrayRef{middle, one})) {
+  Value bounds[] = {zero, middle, one};
+  for (auto [i, side] : llvm::enumerate(op->getRegions())) {
     if (side.empty())
       continue;
     Operation *yield = side.front().getTerminator();
     yield->setOperands(llvm::map_to_vector(
         numbers, [&](unsigned number) { return yield->getOperand(number); }));
-    auto loop = scf::ForOp::create(builder, begin, end, one, carried,
+    auto loop = scf::ForOp::create(builder, bounds[i], bounds[i + 1], one, carried,
                                    [](OpBuilder &, Location, Value, ValueRange) {});
     loop.getBody()->getOperations().splice(loop.getBody()->end(),
                                            side.front().getOperations());

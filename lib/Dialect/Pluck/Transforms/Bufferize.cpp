@@ -148,8 +148,10 @@ static void convertResults(func::FuncOp function) {
     attributes.push_back(builder.getDictionaryAttr(
         {{kResultAttr,
           builder.getI64IntegerAttr(static_cast<int64_t>(number))}}));
+    // With `restrict`, upstream may put an earlier value into the buffer, and
+    // does not see that the result then overwrites it.
     bufferization::MaterializeInDestinationOp::create(
-        builder, Type(), result, buffer, /*restrict=*/true, /*writable=*/true);
+        builder, Type(), result, buffer, /*restrict=*/false, /*writable=*/true);
   }
   writeInPlace(builder, inPlace);
   terminator->setOperands(returned);

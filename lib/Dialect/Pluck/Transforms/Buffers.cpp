@@ -13,6 +13,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Dialect/Pluck/Transforms/Buffers.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 #include "Dialect/Pluck/IR/Elements.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -59,27 +60,29 @@ bool pluck::usesPluck(Operation *op) {
       .wasInterrupted();
 }
 
-/// Bufferization may already have put an earlier value into a result's buffer,
-/// and copied it out because it is still needed.
-static bool holdsNothingElse(Value result, memref::CopyOp copy) {
-  return llvm::all_of(result.getUsers(), [&](Operation *user) {
-    return user == copy || isa<memref::DimOp>(user) || isOpTriviallyDead(user);
-  });
-}
-
 void pluck::writeResultsDirectly(func::FuncOp function) {
+  // A buffer that only passes through control flow is then named itself.
+  MLIRContext *context = function.getContext();
+  RewritePatternSet patterns(context);
+  scf::ForOp::getCanonicalizationPatterns(patterns, context);
+  scf::IfOp::getCanonicalizationPatterns(patterns, context);
+  scf::WhileOp::getCanonicalizationPatterns(patterns, context);
+  (void)applyPatternsGreedily(function, std::move(patterns));
+
   for (auto copy :
        llvm::make_early_inc_range(function.getOps<memref::CopyOp>())) {
     auto result = dyn_cast<BlockArgument>(copy.getTarget());
     auto alloc = skipViews(copy.getSource()).getDefiningOp<memref::AllocOp>();
     if (!result || !function.getArgAttr(result.getArgNumber(), kResultAttr) ||
-        !alloc || !holdsNothingElse(result, copy) ||
+        !alloc ||
         !cast<MemRefType>(copy.getSource().getType()).getLayout().isIdentity())
       continue;
     OpBuilder builder(alloc);
-    alloc.replaceAllUsesWith(reshapeBuffer(builder, alloc.getLoc(), result,
-                                           alloc.getType(),
-                                           alloc.getMixedSizes()));
+    alloc.replaceAllUsesWith(
+        copy.getSource() == alloc && alloc.getType() == result.getType()
+            ? result
+            : reshapeBuffer(builder, alloc.getLoc(), result, alloc.getType(),
+                            alloc.getMixedSizes()));
     alloc.erase();
     copy.erase();
   }

@@ -19,8 +19,9 @@ bool usesPluck(Operation *op);
 Value reshapeBuffer(OpBuilder &builder, Location loc, Value buffer,
                     MemRefType type, ArrayRef<OpFoldResult> sizes);
 
-/// Where an allocation is only copied into a result, in whatever shape, uses
-/// the result's buffer in its place.
+/// Where an allocation is copied into a result, in whatever shape, uses the
+/// result's buffer in its place. Those copies must end the function, and be the
+/// only uses of the results' buffers.
 void writeResultsDirectly(func::FuncOp function);
 
 /// Replaces the allocations by views of `workspace`, and gives its size.

@@ -1,0 +1,61 @@
+"""Exports a model that calls Pluck's own ops."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import torch
+
+_HIDDEN = "pluck_export.operator"
+# They refuse whatever is not linalg.
+_LAST_PASSES = r",\s*func.func\(\s*torch-finalizing-backend-type-conversion\s*\).*(?=\))"
+
+
+def _rename(module: Any, old: str, new: str) -> None:
+    from torch_mlir import ir
+
+    found = []
+
+    def visit(op: Any) -> Any:
+        if op.name == old and op.attributes["name"].value.startswith("torch.pluck."):
+            found.append(op)
+        return ir.WalkResult.ADVANCE
+
+    module.operation.walk(visit)
+    for op in found:
+        twin = ir.Operation.create(
+            new,
+            [result.type for result in op.results],
+            list(op.operands),
+            {"name": op.attributes["name"]},
+            loc=op.location,
+            ip=ir.InsertionPoint(op),
+        )
+        for result, replacement in zip(op.results, twin.results, strict=True):
+            result.replace_all_uses_with(replacement)
+        op.erase()
+
+
+def export(model: torch.nn.Module, *inputs: Any, **options: Any) -> str:
+    """The model as text for `pluck.compile`, `pluck-compile` and `pluck-run`. Needs torch-mlir.
+
+    `options` are those of `torch_mlir.fx.export_and_import`, such as `dynamic_shapes`. Unlike that
+    function, this one lets the model call `torch.ops.pluck`.
+    """
+    from torch_mlir import compiler_utils, fx, passmanager
+
+    module = fx.export_and_import(model, *inputs, output_type="raw", **options)
+    with module.context:
+        # torch-mlir refuses a custom op, but leaves alone an op of a dialect that it does not know.
+        module.context.allow_unregistered_dialects = True
+        _rename(module, "torch.operator", _HIDDEN)
+        lowering = passmanager.PassManager.parse(
+            "builtin.module(func.func(torch-match-quantized-custom-ops),"
+            "torchdynamo-export-to-torch-backend-pipeline,"
+            "torch-backend-to-linalg-on-tensors-backend-pipeline)"
+        )
+        passes = re.sub(_LAST_PASSES, "", str(lowering), flags=re.DOTALL)
+        compiler_utils.run_pipeline_with_repro_report(module, passes, "Lowering to linalg")
+        _rename(module, _HIDDEN, "torch.operator")
+    return str(module.operation.get_asm(print_generic_op_form=True, enable_debug_info=True))
