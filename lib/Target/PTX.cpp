@@ -75,6 +75,11 @@ FailureOr<std::string> pluck::emitPTX(gpu::GPUModuleOp kernels,
       translateModuleToLLVMIR(kernels, context);
   if (!module || failed(linkLibdevice(*module, kernels.getLoc())))
     return failure();
+  // A chain of comparisons diverges no more than a jump table, and the simulator
+  // has no indirect branches.
+  for (llvm::Function &function : *module)
+    if (!function.isDeclaration())
+      function.addFnAttr("no-jump-tables", "true");
   return generateCode(
       *module,
       {"nvptx64-nvidia-cuda", chip.name.str(), chip.ptxFeature.str(),

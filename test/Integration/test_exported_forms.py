@@ -263,3 +263,28 @@ def test_insert_and_negative_padding(target):
     outcome = function(x, 9, 4)
     assert outcome.results[0].tolist() == [3, 4, 9]
     assert "tensor.insert: indices holds 4" in outcome.fault
+
+
+@pytest.mark.parametrize("rounding", ["floor", "ceil", "trunc"])
+def test_a_size_from_a_rounded_float(rounding):
+    text = f"""func.func @f(%x: f32) -> {V} {{
+      %rounded = math.{rounding} %x : f32
+      %whole = arith.fptosi %rounded : f32 to i64
+      %magnitude = math.absi %whole : i64
+      %size = arith.index_cast %magnitude : i64 to index
+      %y = tensor.splat %rounded[%size] : {V}
+      return %y : {V}
+    }}"""
+    function = compile_function(text, "cpu")
+    for x in (2.5, -2.5, 3, -3, 0.25):
+        wanted = getattr(np, rounding)(x)
+        assert function(x).results[0].tolist() == [wanted] * int(abs(wanted))
+
+
+def test_what_an_empty_tensor_keeps_is_zero(target):
+    text = """func.func @f(%x: tensor<2xf32>) -> tensor<4xf32> {
+      %empty = tensor.empty() : tensor<4xf32>
+      %y = tensor.insert_slice %x into %empty[1] [2] [1] : tensor<2xf32> into tensor<4xf32>
+      return %y : tensor<4xf32>
+    }"""
+    assert compile_function(text, target)(np.float32([5, 6])).results[0].tolist() == [0, 5, 6, 0]

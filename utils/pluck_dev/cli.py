@@ -63,10 +63,12 @@ def _build(_: list[str]) -> int:
     return 0
 
 
-def _demo(_: list[str]) -> int:
-    """Compile and run an example of each family of ops."""
-    _prepare()
-    return _run_module("demo", [])
+def _demo(arguments: list[str]) -> int:
+    """Compile and run an example of each family of ops, or with --model, distilgpt2."""
+    if arguments not in ([], ["--model"]):
+        sys.exit(f"dev: demo takes only --model, but got: {' '.join(arguments)}")
+    _prepare(*(["torch"] if arguments else []))
+    return _run_module("language_model" if arguments else "demo", [])
 
 
 def _test(arguments: list[str]) -> int:

@@ -85,6 +85,10 @@ private:
   DenseMap<Value, bool> known;
 };
 
+/// Writes a rounding or an absolute value of the host's scalars in arith, which is
+/// all that the host has. Leaves any other op.
+void expandForHost(Operation *op, DeviceScalars &deviceScalars);
+
 /// Makes `op` a check of the host or a fault, if it stands where one can.
 void lowerAssertion(cf::AssertOp op, DeviceScalars &deviceScalars);
 

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/Elements/ElementBuilder.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "pluck/Dialect/Pluck/IR/HostOps.h"
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -67,4 +68,41 @@ void DeviceScalars::sinkInto(Operation *op) {
       changed = true;
     }
   }
+}
+
+static Float negate(const Float &x) {
+  return x.builder().apply<arith::NegFOp>(x);
+}
+
+static Float roundDown(const Float &x) {
+  kernels::Builder &b = x.builder();
+  // Every larger float is an integer.
+  Pred isSmall = (x < int64_t(1) << 53) & (x > -(int64_t(1) << 53));
+  Int whole(b, arith::FPToSIOp::create(b, b.getI64Type(), select(isSmall, x, 0).get()));
+  Float cut = whole.to<Float>(x.type());
+  return select(isSmall & (cut != x), select(cut > x, cut - 1, cut), x);
+}
+
+void pluck::expandForHost(Operation *op, DeviceScalars &deviceScalars) {
+  if (!isa<math::AbsIOp, math::CeilOp, math::FloorOp, math::TruncOp>(op) ||
+      !isHostScalar(op->getResult(0).getType()) ||
+      deviceScalars.contains(op->getOperand(0)))
+    return;
+  Operation *outer = findHostOp(op);
+  if (outer != op && !isa<scf::IfOp>(outer))
+    return;
+  {
+    ElementBuilder b(op);
+    Float x(b, op->getOperand(0));
+    Value result;
+    if (isa<math::AbsIOp>(op)) {
+      result = max(Int(x), 0 - Int(x)).get();
+    } else {
+      Float down = roundDown(x), up = negate(roundDown(negate(x)));
+      result = isa<math::TruncOp>(op) ? select(x < 0, up, down).get()
+                                      : (isa<math::CeilOp>(op) ? up : down).get();
+    }
+    op->getResult(0).replaceAllUsesWith(result);
+  }
+  op->erase();
 }

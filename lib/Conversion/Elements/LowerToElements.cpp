@@ -166,6 +166,12 @@ static LogicalResult lowerFunction(func::FuncOp function, bool keepProducts) {
   };
   prepareAll.operator()<affine::AffineApplyOp, affine::AffineMaxOp,
                         affine::AffineMinOp, tensor::DimOp, tensor::ExtractOp>();
+  for (Operation *op : collect([](Operation *op) {
+         return isa_and_present<math::MathDialect>(op->getDialect());
+       })) {
+    DeviceScalars scalars;
+    expandForHost(op, scalars);
+  }
   {
     DeviceScalars scalars;
     for (Operation *op : collect(llvm::IsaPred<cf::AssertOp>))
@@ -184,6 +190,14 @@ static LogicalResult lowerFunction(func::FuncOp function, bool keepProducts) {
       SmallVector<Value> results = lowerLinalgOp(b, op, keepProducts);
       return results.empty() ? lowerTensorOp(b, op) : results;
     });
+
+  // Whatever the workspace held must not reach a result.
+  for (Operation *op : collect(llvm::IsaPred<tensor::ExtractOp>))
+    if (op->getOperand(0).getDefiningOp<tensor::EmptyOp>() &&
+        isStorable(op->getResult(0).getType()))
+      replace(op, [&](ElementBuilder &b) -> SmallVector<Value> {
+        return {b.zero(op->getResult(0).getType())};
+      });
 
   DeviceScalars scalars;
   for (Operation *op : collect([](Operation *op) {

@@ -17,16 +17,25 @@ from . import peers, report
 from .measure import Row, judge, measure
 
 
+def _publish(options: argparse.Namespace, name: str, table: str) -> None:
+    options.folder.mkdir(parents=True, exist_ok=True)
+    (options.folder / f"{name}.md").write_text(table)
+    if options.update_docs:
+        report.replace_tables(ROOT / "docs" / "performance.md", table, name)
+    print(f"\n{table}")
+
+
 def _time_cpu(options: argparse.Namespace, word: str) -> None:
     """Times depend on the machine and its load, so they never fail the check."""
     from . import cpu
 
-    table = report.cpu_table(cpu.machine(), cpu.measure(word))
-    options.folder.mkdir(parents=True, exist_ok=True)
-    (options.folder / "cpu.md").write_text(table)
-    if options.update_docs:
-        report.replace_tables(ROOT / "docs" / "performance.md", table, "cpu")
-    print(f"\n{table}")
+    _publish(options, "cpu", report.cpu_table(cpu.machine(), cpu.measure(word)))
+
+
+def _time_model(options: argparse.Namespace) -> None:
+    from . import cpu, model
+
+    _publish(options, "model", report.model_table(cpu.machine(), model.measure()))
 
 
 def main() -> int:
@@ -38,6 +47,7 @@ def main() -> int:
     )
     parser.add_argument("--quick", action="store_true", help="skip the peers and the hard data")
     parser.add_argument("--cpu", action="store_true", help="only time the CPU beside PyTorch")
+    parser.add_argument("--model", action="store_true", help="only compile and time distilgpt2")
     parser.add_argument("--check", action="store_true", help="fail if a budget is missed")
     parser.add_argument(
         "--update-docs", action="store_true", help="rewrite docs/performance.md's tables"
@@ -48,6 +58,9 @@ def main() -> int:
     options = parser.parse_args()
     if options.update_docs and (options.quick or options.filter):
         parser.error("--update-docs needs a whole run")
+    if options.model:
+        _time_model(options)
+        return 0
     if options.cpu:
         _time_cpu(options, options.filter)
         return 0

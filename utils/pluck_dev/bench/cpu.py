@@ -94,7 +94,7 @@ def _attention() -> Iterator[Race]:
         yield f"attention at 5%, {heads} heads of {length} x {width}", 3, ours, theirs
 
 
-def _seconds(works: list[Work], calls: int = 1) -> list[float]:
+def median_seconds(works: list[Work], calls: int = 1) -> list[float]:
     """Medians. The works take turns, so that a busy machine slows all alike."""
     times: list[list[float]] = [[] for _ in works]
     for _ in range(21):
@@ -116,13 +116,13 @@ def measure(word: str) -> list[list[str]]:
                 continue
             found, wanted = (x[0] if isinstance(x, tuple) else x for x in (ours(), theirs()))
             torch.testing.assert_close(found, wanted, rtol=1e-4, atol=1e-4)
-            own, peer = _seconds([ours, theirs])
+            own, peer = median_seconds([ours, theirs])
             verdict = f"{peer / own:.2f} (≥ {target}{', missed' * (peer / own < target)})"
             lines.append([name, f"{own * 1e6:.0f}", f"{peer * 1e6:.0f}", verdict])
     x = torch.randn(1, 4)
     for name, tiny in [("NumPy", x.numpy()), ("PyTorch", x)]:
         if word in "overhead":
-            own, peer = _seconds([partial(pluck.top_k, tiny, 2), partial(torch.topk, x, 2)], 200)
+            own, peer = median_seconds([partial(pluck.top_k, tiny, 2), partial(torch.topk, x, 2)], 200)
             lines.append(
                 [f"overhead: top-k of 4 from {name}", f"{own * 1e6:.1f}", f"{peer * 1e6:.1f}", ""]
             )

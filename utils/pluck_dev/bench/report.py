@@ -137,6 +137,10 @@ def cpu_table(machine: str, lines: list[list[str]]) -> str:
     return _table(machine, ["Shape", "Pluck, µs", "PyTorch, µs", "Ratio"], lines)
 
 
+def model_table(machine: str, lines: list[list[str]]) -> str:
+    return _table(machine, ["distilgpt2", "Static", "Dynamic"], lines)
+
+
 def replace_tables(page: Path, text: str, name: str = "bench") -> None:
     begin, end = f"<!-- {name} -->\n", f"<!-- /{name} -->\n"
     before, rest = page.read_text().split(begin)
