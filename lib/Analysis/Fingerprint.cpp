@@ -13,10 +13,10 @@ using namespace mlir;
 std::string pluck::getFingerprint(SymbolOpInterface function) {
   std::string text;
   llvm::raw_string_ostream os(text);
-  function->print(os, OpPrintingFlags()
-                          .printGenericOpForm()
-                          .useLocalScope()
-                          .enableDebugInfo(false));
+  function->print(
+      os,
+      OpPrintingFlags().printGenericOpForm().useLocalScope().enableDebugInfo(
+          false));
   for (const std::string &own : {("sym_name = \"" + function.getName()).str(),
                                  ("@" + function.getName() + "_").str()})
     text = llvm::join(llvm::to_vector(llvm::split(text, own)), "$");

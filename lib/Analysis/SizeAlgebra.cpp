@@ -171,7 +171,8 @@ std::optional<Polynomial> SizeAlgebra::evaluate(Operation *op) {
       if ((predicate == eq || predicate == ne) && x[0] == x[1])
         holds = true;
       if (holds)
-        return ofNumber(*holds != llvm::is_contained({slt, sgt, ne}, predicate));
+        return ofNumber(*holds !=
+                        llvm::is_contained({slt, sgt, ne}, predicate));
     }
   }
   // The same op on the same numbers is the same unknown.
@@ -234,8 +235,8 @@ std::optional<Polynomial> SizeAlgebra::evaluateDim(OpResult tensor,
         return product;
       })
       .Case([&](tensor::ExtractSliceOp slice) {
-        return of(slice.getSizes()[slice.getType().getDynamicDimIndex(
-            dimension)]);
+        return of(
+            slice.getSizes()[slice.getType().getDynamicDimIndex(dimension)]);
       })
       .Case([&](tensor::ReshapeOp reshape) -> Result {
         auto list = reshape.getShape().getDefiningOp<tensor::FromElementsOp>();

@@ -7,8 +7,8 @@
 
 #include "pluck/Pipelines/Compile.h"
 #include "Dialect/Pluck/IR/Elements.h"
-#include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
 
 #include "Conversion/PluckToLinalg/TensorBuilder.h"
 #include "Kernels/Builder/Kernel.h"
@@ -120,7 +120,8 @@ compileForCPU(ModuleOp planned, const CInterface &interface, bool isNative) {
     if (function->hasAttr(kPlanOfAttr))
       function.erase();
   llvm::StringMap<std::string> symbols;
-  for (StringRef callback : {kReportFaultFunction, kCollectiveFunction, kWeightsPool})
+  for (StringRef callback :
+       {kReportFaultFunction, kCollectiveFunction, kWeightsPool})
     symbols[callback] = getCPUCallbackSymbol(interface, callback);
   for (auto [number, entry] : llvm::enumerate(interface.entries))
     symbols[entry.name] = getCPUEntrySymbol(interface, number);
@@ -141,8 +142,9 @@ public:
       resource.getRawHandle().getResource()->setBlob({});
   }
   StringRef get() {
-    return resource ? StringRef(resource.getData().data(), resource.getData().size())
-                    : "";
+    return resource
+               ? StringRef(resource.getData().data(), resource.getData().size())
+               : "";
   }
 
 private:
@@ -161,11 +163,11 @@ FailureOr<CompiledProgram> pluck::compile(ModuleOp program,
   module->walk(
       [](func::FuncOp function) { function->removeAttr(kShardedAttr); });
   if (failed(run(*module, [&](PassManager &pm) {
-        buildCheckingPipeline(pm,
-                              !program.getOps<shard::GridOp>().empty());
+        buildCheckingPipeline(pm, !program.getOps<shard::GridOp>().empty());
       })))
     return failure();
-  FailureOr<CInterface> interface = buildCInterface(*module, options.prefix, options.weights);
+  FailureOr<CInterface> interface =
+      buildCInterface(*module, options.prefix, options.weights);
   if (failed(interface) || failed(run(*module, [&](PassManager &pm) {
         buildPlanningPipeline(pm, chip, options);
       })))

@@ -175,7 +175,8 @@ Error Call::placeWeights(StringRef file) {
   if (file.empty())
     return Error::success();
   Expected<void *> placed = device.copyIn(file);
-  return placed ? check(program.setWeights(*placed, file.size())) : placed.takeError();
+  return placed ? check(program.setWeights(*placed, file.size()))
+                : placed.takeError();
 }
 
 Error Call::place(MutableArrayRef<HostTensor> inputs, void *comm) {

@@ -49,22 +49,24 @@ static LogicalResult lowerToLLVM(ModuleOp module) {
   return success();
 }
 
-/// The weights lie wherever the caller put them. `variable` is the generated C's
-/// pointer to them.
+/// The weights lie wherever the caller put them. `variable` is the generated
+/// C's pointer to them.
 static void readWeightsThrough(ModuleOp module, StringRef variable) {
   auto global = module.lookupSymbol<LLVM::GlobalOp>(variable);
   if (!global)
     return;
   OpBuilder builder(global);
   Type pointer = LLVM::LLVMPointerType::get(module.getContext());
-  LLVM::GlobalOp::create(builder, global.getLoc(), pointer, /*isConstant=*/false,
-                         LLVM::Linkage::External, variable, Attribute());
+  LLVM::GlobalOp::create(builder, global.getLoc(), pointer,
+                         /*isConstant=*/false, LLVM::Linkage::External,
+                         variable, Attribute());
   global.erase();
   module.walk([&](LLVM::AddressOfOp address) {
     if (address.getGlobalName() != variable)
       return;
     builder.setInsertionPointAfter(address);
-    auto load = LLVM::LoadOp::create(builder, address.getLoc(), pointer, address);
+    auto load =
+        LLVM::LoadOp::create(builder, address.getLoc(), pointer, address);
     address.getResult().replaceAllUsesExcept(load, load);
   });
 }
@@ -80,7 +82,8 @@ FailureOr<std::string>
 pluck::emitObject(ModuleOp module, const llvm::StringMap<std::string> &symbols,
                   bool isNative) {
   outlineComputations(module);
-  if (failed(lowerProducts(module)) || failed(convertToLoops(module)) || failed(storeAsBits(module)))
+  if (failed(lowerProducts(module)) || failed(convertToLoops(module)) ||
+      failed(storeAsBits(module)))
     return failure();
   // A program's own names could collide with libm's.
   SymbolTable table(module);

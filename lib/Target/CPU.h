@@ -15,12 +15,12 @@
 
 namespace mlir::pluck {
 
-/// Moves each element op and product into a function, which all ops that are alike
-/// share. LLVM's time then does not grow with a model's layers.
+/// Moves each element op and product into a function, which all ops that are
+/// alike share. LLVM's time then does not grow with a model's layers.
 void outlineComputations(ModuleOp module);
 
-/// Turns each marked product into parallel loops over packed blocks, around a tile
-/// that stays in vector registers.
+/// Turns each marked product into parallel loops over packed blocks, around a
+/// tile that stays in vector registers.
 LogicalResult lowerProducts(ModuleOp module);
 
 /// The start of the name of each function that multiplies one such tile.

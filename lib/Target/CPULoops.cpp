@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Target/CPU.h"
 #include "Dialect/Pluck/IR/Elements.h"
+#include "Target/CPU.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
@@ -45,9 +45,9 @@ LogicalResult pluck::convertToLoops(ModuleOp module) {
       return;
     for (Operation *combiner : loop.getRegionIterArg(0).getUsers())
       if (isa<arith::AddFOp, arith::MulFOp>(combiner))
-        combiner->setAttr("fastmath",
-                          arith::FastMathFlagsAttr::get(module.getContext(),
-                                                        arith::FastMathFlags::reassoc));
+        combiner->setAttr("fastmath", arith::FastMathFlagsAttr::get(
+                                          module.getContext(),
+                                          arith::FastMathFlags::reassoc));
   });
   module.walk([&](memref::CopyOp copy) {
     rewriter.setInsertionPoint(copy);

@@ -88,9 +88,9 @@ void pluck::attachAliasScopes(ModuleOp module) {
   });
 }
 
-/// The work is taken from the buffers that the threads divide among them, which for a product are all. Loops
-/// that carry values, as in a selection or a bag, make it several times as
-/// much.
+/// The work is taken from the buffers that the threads divide among them, which
+/// for a product are all. Loops that carry values, as in a selection or a bag,
+/// make it several times as much.
 void pluck::keepSmallWorkSerial(ModuleOp module) {
   module.walk([&](omp::LoopNestOp nest) {
     auto parallel = nest->getParentOfType<omp::ParallelOp>();

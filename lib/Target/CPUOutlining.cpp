@@ -27,7 +27,8 @@ void pluck::outlineComputations(ModuleOp module) {
     // constants are copied into the function.
     SetVector<Value> sites, inputs, used(llvm::from_range, op->getOperands());
     op->walk([&](func::CallOp report) {
-      Value site = builder.clone(*report.getOperand(0).getDefiningOp())->getResult(0);
+      Value site =
+          builder.clone(*report.getOperand(0).getDefiningOp())->getResult(0);
       report.setOperand(0, site);
       sites.insert(site);
     });
@@ -53,7 +54,8 @@ void pluck::outlineComputations(ModuleOp module) {
     function.setPrivate();
     function->setAttr("passthrough", inner.getStrArrayAttr({"noinline"}));
 
-    auto [entry, isNew] = functions.try_emplace(getFingerprint(function), function);
+    auto [entry, isNew] =
+        functions.try_emplace(getFingerprint(function), function);
     if (isNew)
       module.push_back(function);
     else

@@ -6,29 +6,30 @@
 //===----------------------------------------------------------------------===//
 //
 // A thread takes a block of 64 x 64 sums. It copies the factors onto its stack,
-// 128 deep at a time, in the type of the sums. That makes any layout and any float
-// type look the same to the one function that multiplies: a `linalg.matmul` on a
-// small tile, which upstream tiles along its depth and vectorizes.
+// 128 deep at a time, in the type of the sums. That makes any layout and any
+// float type look the same to the one function that multiplies: a
+// `linalg.matmul` on a small tile, which upstream tiles along its depth and
+// vectorizes.
 //
 // Each sum runs in the order of its terms, whatever the number of threads.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Dialect/Pluck/IR/Elements.h"
-#include "llvm/Support/SaveAndRestore.h"
-#include "mlir/Dialect/MemRef/Transforms/Passes.h"
-#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "Kernels/Builder/Builder.h"
 #include "Target/CPU.h"
 #include "mlir/Conversion/Passes.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Hoisting.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/MemRef/Transforms/Passes.h"
 #include "mlir/Dialect/SCF/Transforms/TileUsingInterface.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
 #include "pluck/Dialect/Pluck/IR/Operator.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace mlir::pluck;
@@ -44,16 +45,19 @@ static int64_t getTileColumns(Type sum) {
 }
 
 /// A part of a packed matrix whose rows are `pitch` apart.
-static MemRefType getPartType(ArrayRef<int64_t> shape, Type sum, int64_t pitch) {
-  return MemRefType::get(
-      shape, sum,
-      StridedLayoutAttr::get(sum.getContext(), ShapedType::kDynamic, {pitch, 1}));
+static MemRefType getPartType(ArrayRef<int64_t> shape, Type sum,
+                              int64_t pitch) {
+  return MemRefType::get(shape, sum,
+                         StridedLayoutAttr::get(sum.getContext(),
+                                                ShapedType::kDynamic,
+                                                {pitch, 1}));
 }
 
 /// The function that adds to a tile the product of its rows and columns of the
 /// packed factors. Null after an error.
 static func::FuncOp getMultiply(ModuleOp module, Type sum) {
-  std::string name = (kMultiplyFunction + Twine(sum.getIntOrFloatBitWidth())).str();
+  std::string name =
+      (kMultiplyFunction + Twine(sum.getIntOrFloatBitWidth())).str();
   if (auto function = module.lookupSymbol<func::FuncOp>(name))
     return function;
   int64_t columns = getTileColumns(sum), depth = ShapedType::kDynamic;
@@ -61,10 +65,11 @@ static func::FuncOp getMultiply(ModuleOp module, Type sum) {
   Location loc = module.getLoc();
   auto function = func::FuncOp::create(
       rewriter, loc, name,
-      rewriter.getFunctionType({getPartType({kTileRows, depth}, sum, kBlockDepth),
-                                getPartType({depth, columns}, sum, kBlockColumns),
-                                getPartType({kTileRows, columns}, sum, kBlockColumns)},
-                               {}));
+      rewriter.getFunctionType(
+          {getPartType({kTileRows, depth}, sum, kBlockDepth),
+           getPartType({depth, columns}, sum, kBlockColumns),
+           getPartType({kTileRows, columns}, sum, kBlockColumns)},
+          {}));
   function.setPrivate();
   rewriter.setInsertionPointToStart(function.addEntryBlock());
   ValueRange parts = function.getArguments();
@@ -92,7 +97,8 @@ static func::FuncOp getMultiply(ModuleOp module, Type sum) {
     return nullptr;
   linalg::hoistRedundantVectorTransfers(function);
   pm.clear();
-  pm.addPass(createConvertVectorToSCFPass(VectorTransferToSCFOptions().enableFullUnroll()));
+  pm.addPass(createConvertVectorToSCFPass(
+      VectorTransferToSCFOptions().enableFullUnroll()));
   ConvertVectorToLLVMPassOptions toLLVM;
   toLLVM.vectorContractLowering = vector::VectorContractLowering::OuterProduct;
   pm.addPass(memref::createFoldMemRefAliasOpsPass());
@@ -104,7 +110,8 @@ namespace {
 class BlockedProduct {
 public:
   BlockedProduct(linalg::LinalgOp op, func::FuncOp multiply)
-      : b(op.getLoc(), op), op(op), loops(*ProductLoops::of(op)), multiply(multiply),
+      : b(op.getLoc(), op), op(op), loops(*ProductLoops::of(op)),
+        multiply(multiply),
         sum(getSumType(getElementTypeOrSelf(op->getOperand(0)))) {}
   void build();
 
@@ -127,7 +134,8 @@ private:
   void forEachElement(
       unsigned operand, const Side &rows, const Side &columns,
       function_ref<void(ValueRange inOperand, ValueRange inBlock)> body);
-  void pack(unsigned operand, const Side &rows, const Side &columns, Value block);
+  void pack(unsigned operand, const Side &rows, const Side &columns,
+            Value block);
   void buildBlock();
 
   kernels::Builder b;
@@ -150,25 +158,30 @@ void BlockedProduct::clear(Value block, const Int &rows, const Int &columns) {
 }
 
 /// The inner loop follows the operand's memory.
-void BlockedProduct::forEachElement(unsigned operand, const Side &rows,
-                                    const Side &columns,
-                                    function_ref<void(ValueRange, ValueRange)> body) {
+void BlockedProduct::forEachElement(
+    unsigned operand, const Side &rows, const Side &columns,
+    function_ref<void(ValueRange, ValueRange)> body) {
   AffineMap map = op.getIndexingMapsArray()[operand];
   bool isTransposed = map.getResults().back().isFunctionOfDim(rows.loop);
-  b.loop<Int>(0, (isTransposed ? columns : rows).count, 1, [&](const Int &outer) {
-    b.loop<Int>(0, (isTransposed ? rows : columns).count, 1, [&](const Int &inner) {
-      Int row = isTransposed ? inner : outer, column = isTransposed ? outer : inner;
-      SmallVector<Int> at = firsts;
-      at[rows.loop] += row;
-      at[columns.loop] += column;
-      SmallVector<Value> inOperand = toIndices(llvm::map_to_vector(llvm::seq(map.getNumResults()), [&](unsigned i) { return at[map.getDimPosition(i)]; }));
-      body(inOperand, toIndices({row, column}));
-    });
-  });
+  b.loop<Int>(
+      0, (isTransposed ? columns : rows).count, 1, [&](const Int &outer) {
+        b.loop<Int>(
+            0, (isTransposed ? rows : columns).count, 1, [&](const Int &inner) {
+              Int row = isTransposed ? inner : outer,
+                  column = isTransposed ? outer : inner;
+              SmallVector<Int> at = firsts;
+              at[rows.loop] += row;
+              at[columns.loop] += column;
+              SmallVector<Value> inOperand = toIndices(llvm::map_to_vector(
+                  llvm::seq(map.getNumResults()),
+                  [&](unsigned i) { return at[map.getDimPosition(i)]; }));
+              body(inOperand, toIndices({row, column}));
+            });
+      });
 }
 
-void BlockedProduct::pack(unsigned operand, const Side &rows, const Side &columns,
-                          Value block) {
+void BlockedProduct::pack(unsigned operand, const Side &rows,
+                          const Side &columns, Value block) {
   forEachElement(operand, rows, columns, [&](ValueRange from, ValueRange to) {
     Float x(b, memref::LoadOp::create(b, op->getOperand(operand), from));
     memref::StoreOp::create(b, x.to(sum).get(), block, to);
@@ -182,14 +195,16 @@ void BlockedProduct::buildBlock() {
   auto getSide = [&](unsigned loop, int64_t most) {
     return Side{loop, min(sizes[loop] - firsts[loop], most)};
   };
-  Side rows = getSide(loops.m, kBlockRows), columns = getSide(loops.n, kBlockColumns);
+  Side rows = getSide(loops.m, kBlockRows),
+       columns = getSide(loops.n, kBlockColumns);
   int64_t tileColumns = getTileColumns(sum);
   Int wholeRows = roundUp(rows.count, kTileRows),
       wholeColumns = roundUp(columns.count, tileColumns);
   Int deepest = min(sizes[loops.k], kBlockDepth);
   // Tiles at the edges also multiply what lies past them, and drop that.
   b.when(rows.count < wholeRows, [&] { clear(left, wholeRows, deepest); });
-  b.when(columns.count < wholeColumns, [&] { clear(right, deepest, wholeColumns); });
+  b.when(columns.count < wholeColumns,
+         [&] { clear(right, deepest, wholeColumns); });
   clear(sums, wholeRows, b.i64(kBlockColumns));
 
   b.loop<Int>(0, sizes[loops.k], kBlockDepth, [&](const Int &first) {
@@ -201,12 +216,14 @@ void BlockedProduct::buildBlock() {
       b.loop<Int>(0, wholeRows, kTileRows, [&](const Int &row) {
         SmallVector<Value> parts;
         auto addPart = [&](Value block, ArrayRef<Int> offsets) {
-          auto type = cast<MemRefType>(multiply.getArgumentTypes()[parts.size()]);
+          auto type =
+              cast<MemRefType>(multiply.getArgumentTypes()[parts.size()]);
           SmallVector<Value> count;
           if (!type.hasStaticShape())
             count = toIndices(depth.count);
           parts.push_back(memref::SubViewOp::create(
-              b, type, block, llvm::to_vector_of<OpFoldResult>(toIndices(offsets)),
+              b, type, block,
+              llvm::to_vector_of<OpFoldResult>(toIndices(offsets)),
               getMixedValues(type.getShape(), count, b),
               getAsIndexOpFoldResult(b.getContext(), {1, 1})));
         };
@@ -223,7 +240,8 @@ void BlockedProduct::buildBlock() {
     Float total(b, memref::LoadOp::create(b, sums, from));
     if (!op->hasAttr(kOverwritesAttr))
       total += Float(b, memref::LoadOp::create(b, result, to)).to(sum);
-    memref::StoreOp::create(b, total.to(getElementTypeOrSelf(result)).get(), result, to);
+    memref::StoreOp::create(b, total.to(getElementTypeOrSelf(result)).get(),
+                            result, to);
   });
 }
 
@@ -237,8 +255,10 @@ void BlockedProduct::build() {
     Value operand;
     unsigned dimension = 0;
     (void)op.mapIterationSpaceDimToOperandDim(loop, operand, dimension);
-    sizes.push_back(Int(b, b.createOrFold<memref::DimOp>(operand, dimension)).to(64));
-    counts.push_back(loop == loops.k ? b.i64(1) : ceilDiv(sizes.back(), getStep(loop)));
+    sizes.push_back(
+        Int(b, b.createOrFold<memref::DimOp>(operand, dimension)).to(64));
+    counts.push_back(loop == loops.k ? b.i64(1)
+                                     : ceilDiv(sizes.back(), getStep(loop)));
     blocks *= counts.back();
   }
   SmallVector<Value> bounds = toIndices({b.i64(0), blocks, b.i64(1)});
@@ -260,10 +280,11 @@ LogicalResult pluck::lowerProducts(ModuleOp module) {
       products.push_back(op);
   });
   if (!products.empty())
-    module.getContext()->loadDialect<affine::AffineDialect, vector::VectorDialect>();
+    module.getContext()
+        ->loadDialect<affine::AffineDialect, vector::VectorDialect>();
   for (linalg::LinalgOp op : products) {
-    func::FuncOp multiply =
-        getMultiply(module, getSumType(getElementTypeOrSelf(op->getOperand(0))));
+    func::FuncOp multiply = getMultiply(
+        module, getSumType(getElementTypeOrSelf(op->getOperand(0))));
     if (!multiply)
       return op.emitOpError("cannot be vectorized");
     BlockedProduct(op, multiply).build();

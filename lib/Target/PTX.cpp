@@ -75,8 +75,8 @@ FailureOr<std::string> pluck::emitPTX(gpu::GPUModuleOp kernels,
       translateModuleToLLVMIR(kernels, context);
   if (!module || failed(linkLibdevice(*module, kernels.getLoc())))
     return failure();
-  // A chain of comparisons diverges no more than a jump table, and the simulator
-  // has no indirect branches.
+  // A chain of comparisons diverges no more than a jump table, and the
+  // simulator has no indirect branches.
   for (llvm::Function &function : *module)
     if (!function.isDeclaration())
       function.addFnAttr("no-jump-tables", "true");

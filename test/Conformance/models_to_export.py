@@ -4,8 +4,10 @@ Each function gives a module, a function from a size to its inputs, and for each
 dimension that has this size, if any. A dynamic export leaves the size open.
 """
 
+from itertools import pairwise
+
 import torch
-import torch.nn.functional as F  # noqa: N812
+import torch.nn.functional as F
 import transformers
 from torch import nn
 
@@ -32,7 +34,7 @@ class Model(nn.Module):
 
 
 def mlp(*widths):
-    layers = [(nn.Linear(a, b), nn.ReLU()) for a, b in zip(widths, widths[1:], strict=False)]
+    layers = [(nn.Linear(a, b), nn.ReLU()) for a, b in pairwise(widths)]
     return nn.Sequential(*[layer for pair in layers for layer in pair][:-1])
 
 
@@ -210,7 +212,11 @@ def encoder(name, **sizes):
         lambda m, tokens, mask: m(tokens, attention_mask=mask).last_hidden_state,
         **SIZES | sizes,
     )
-    return network, lambda n: (ids(2, n), (torch.arange(n) < torch.tensor([[n], [3]])).long()), (1, 1)
+    return (
+        network,
+        lambda n: (ids(2, n), (torch.arange(n) < torch.tensor([[n], [3]])).long()),
+        (1, 1),
+    )
 
 
 MODELS |= {

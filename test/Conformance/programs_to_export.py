@@ -5,7 +5,7 @@ their first dimension, which a dynamic export leaves open.
 """
 
 import torch
-import torch.nn.functional as F  # noqa: N812
+import torch.nn.functional as F
 
 BATCH = 6
 
@@ -24,7 +24,13 @@ def _with_ties(n):
 
 def _with_nans(n):
     x = _with_ties(n)
-    x[:, 5], x[:, 17], x[:, 9], x[:, 2], x[:, 30] = torch.nan, torch.nan, torch.inf, -torch.inf, -0.0
+    x[:, 5], x[:, 17], x[:, 9], x[:, 2], x[:, 30] = (
+        torch.nan,
+        torch.nan,
+        torch.inf,
+        -torch.inf,
+        -0.0,
+    )
     return x
 
 

@@ -7,9 +7,9 @@ import os
 
 import pytest
 import torch
-
 from exports import compare, export
 from models_to_export import MODELS, language_model
+
 from pluck_harness.compiler import generate
 
 pytestmark = pytest.mark.filterwarnings("ignore")

@@ -10,13 +10,13 @@ import subprocess
 
 import pytest
 import torch
+from exports import Call, compare, export, open_sizes
+from programs_to_export import BATCH, BATCHED, INPUTS, PROGRAMS
 from torch_mlir import fx
 
 import pluck
 import pluck.torch
-from exports import Call, compare, export, open_sizes
 from pluck_harness.compiler import tool, transform
-from programs_to_export import BATCH, BATCHED, INPUTS, PROGRAMS
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -39,7 +39,9 @@ CASES = [
     if not dynamic or (name not in ONLY_STATIC and BATCHED & set(inputs))
 ]
 if not os.environ.get("PLUCK_ALL_EXPORTS"):
-    CASES = [case for case in CASES if case[0] in RAISED or random.Random(str(case)).random() < 0.15]
+    CASES = [
+        case for case in CASES if case[0] in RAISED or random.Random(str(case)).random() < 0.15
+    ]
 
 
 def prepare(name, dynamic, **options):
@@ -117,7 +119,9 @@ def test_plucks_own_ops_in_a_raw_export():
 
 
 def refuse(tmp_path, function, write):
-    module = fx.export_and_import(Call(function), torch.randn(4, 9), output_type="linalg-on-tensors")
+    module = fx.export_and_import(
+        Call(function), torch.randn(4, 9), output_type="linalg-on-tensors"
+    )
     with (tmp_path / "model.mlir").open("wb") as file:
         write(module.operation, file)
     command = [tool("pluck-compile"), "model.mlir", "-o", "."]

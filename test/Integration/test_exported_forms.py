@@ -25,13 +25,16 @@ def small(*shape, element="f32"):
 @pytest.mark.parametrize("rows", ["2", "?"])
 def test_a_returned_table_is_not_updated(order, rows, target):
     table = f"tensor<{rows}x1xf32>"
-    text = f"""func.func @f(%t: {table}, %i: tensor<1xi32>, %v: tensor<1x1xf32>) -> ({table}, {table}) {{
+    text = f"""func.func @f(%t: {table}, %i: tensor<1xi32>, %v: tensor<1x1xf32>)
+        -> ({table}, {table}) {{
       %old = arith.negf %t : {table}
       %new = pluck.embedding_update %old, %i, %v mode(add)
           : {table}, tensor<1xi32>, tensor<1x1xf32> -> {table}
       return {order} : {table}, {table}
     }}"""
-    outcome = compile_function(text, target)(np.float32([[1], [2]]), np.int32([1]), np.float32([[10]]))
+    outcome = compile_function(text, target)(
+        np.float32([[1], [2]]), np.int32([1]), np.float32([[10]])
+    )
     found = dict(zip(order.split(", "), outcome.results, strict=True))
     assert found["%old"].tolist() == [[-1], [-2]]
     assert found["%new"].tolist() == [[-1], [8]]
@@ -78,7 +81,8 @@ def test_a_product_reads_a_transposed_and_broadcast_factor_in_place(element, tar
 
 def test_a_reduction_keeps_its_dimension(target):
     text = f"""func.func @f(%x: {M}, %start: {M}) -> {M} {{
-      %y = {generic(["(i, j) -> (i, j)", "(i, j) -> (i, 0)"], "pr")} ins(%x : {M}) outs(%start : {M}) {{
+      %y = {generic(["(i, j) -> (i, j)", "(i, j) -> (i, 0)"], "pr")}
+          ins(%x : {M}) outs(%start : {M}) {{
       ^bb0(%a: f32, %sum: f32):
         %next = arith.addf %a, %sum : f32
         linalg.yield %next : f32
@@ -133,13 +137,15 @@ def test_a_long_arg_max_keeps_its_meaning(target):
 def test_powers_by_an_i64(constant, target):
     x = np.float32([-3, 2, -1, 0.5, -0.0, np.inf])
     exponents = [2, 3, 0, -1, -2, 7, -6, 2**40 + 1]
+    source = "arith.constant dense<{n}>" if constant else "tensor.splat %e{i}"
     steps = "\n".join(
-        f"""%n{i} = {f"arith.constant dense<{n}> :" if constant else f"tensor.splat %e{i} :"} tensor<6xi64>
+        f"""%n{i} = {source.format(i=i, n=n)} : tensor<6xi64>
         %y{i} = math.fpowi %x, %n{i} : tensor<6xf32>, tensor<6xi64>"""
         for i, n in enumerate(exponents)
     )
     types = ", ".join(["tensor<6xf32>"] * 8)
-    text = f"""func.func @f(%x: tensor<6xf32>, {", ".join(f"%e{i}: i64" for i in range(8))}) -> ({types}) {{
+    scalars = ", ".join(f"%e{i}: i64" for i in range(8))
+    text = f"""func.func @f(%x: tensor<6xf32>, {scalars}) -> ({types}) {{
       {steps}
       return {", ".join(f"%y{i}" for i in range(8))} : {types}
     }}"""
@@ -169,7 +175,7 @@ def test_assertions_on_sizes_and_on_contents(target):
     }}"""
     function = compile_function(text, target)
     assert not function(np.float32([4, 9]), 5).fault
-    with pytest.raises(CallError, match='prog.mlir:5:7: too "short" at 100%s'):
+    with pytest.raises(CallError, match=r'prog\.mlir:5:7: too "short" at 100%s'):
         function(np.float32([4]), 5)
     outcome = function(np.float32([4, 9]), 3)
     assert "the first is too large" in outcome.fault
@@ -255,7 +261,8 @@ def test_a_reshape_to_sizes_that_a_branch_chooses(target):
 def test_insert_and_negative_padding(target):
     text = f"""func.func @f(%x: {V}, %value: f32, %i: index) -> {V} {{
       %y = tensor.insert %value into %x[%i] : {V}
-      %z = tensor.pad %y low[-2] high[1] {{ ^bb0(%j: index): tensor.yield %value : f32 }} : {V} to {V}
+      %z = tensor.pad %y low[-2] high[1] {{ ^bb0(%j: index): tensor.yield %value : f32 }}
+          : {V} to {V}
       return %z : {V}
     }}"""
     function, x = compile_function(text, target), np.float32([1, 2, 3, 4])

@@ -77,7 +77,10 @@ def test_weights_must_be_set_first(target):
     data = (function.folder / "w.safetensors").read_bytes()
     for attempt, message in [
         (function, "requires a call of _set_weights"),
-        (lambda: function.set_weights(place(function, data), len(data) - 1), "requires the file of"),
+        (
+            lambda: function.set_weights(place(function, data), len(data) - 1),
+            "requires the file of",
+        ),
         (lambda: function.set_weights(place(function, data, 16), len(data)), "aligned to 256"),
         (lambda: function.set_weights(0, len(data)), "found null"),
         (function, "requires a call of _set_weights"),

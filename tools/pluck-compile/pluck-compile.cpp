@@ -48,10 +48,10 @@ int main(int argc, char **argv) {
     return 1;
   std::string stem =
       input == "-" ? "stdin" : llvm::sys::path::stem(input).str();
-  FailureOr<CompiledProgram> compiled =
-      compile(*program, {target, prefix.empty() ? stem : prefix,
-                         forPython ? "" : stem + ".h", !flags.noFusion,
-                         flags.remarks, native, weights.getNumOccurrences() > 0});
+  FailureOr<CompiledProgram> compiled = compile(
+      *program, {target, prefix.empty() ? stem : prefix,
+                 forPython ? "" : stem + ".h", !flags.noFusion, flags.remarks,
+                 native, weights.getNumOccurrences() > 0});
   if (failed(compiled))
     return 1;
 
@@ -62,11 +62,11 @@ int main(int argc, char **argv) {
   if (std::error_code error = llvm::sys::fs::create_directories(directory))
     return tool.fail(fileError(directory, error.message()));
   std::string base = directory + "/" + stem;
-  SmallVector<OutputFile, 4> files = {{base + ".h", {compiled->header}},
-                        {base + ".c", {compiled->source}},
-                        target == "cpu"
-                            ? OutputFile{base + ".o", {compiled->object}}
-                            : OutputFile{base + ".ptx", {compiled->ptx}}};
+  SmallVector<OutputFile, 4> files = {
+      {base + ".h", {compiled->header}},
+      {base + ".c", {compiled->source}},
+      target == "cpu" ? OutputFile{base + ".o", {compiled->object}}
+                      : OutputFile{base + ".ptx", {compiled->ptx}}};
   if (weights.getNumOccurrences())
     files.push_back({weights, {compiled->weights}});
   for (const OutputFile &file : files)

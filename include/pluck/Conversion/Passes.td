@@ -80,7 +80,8 @@ def LowerForeignOpsPass : Pluck_ElementsPass<"pluck-lower-foreign-ops"> {
   let description = [{
     It takes those that `--raise-to-pluck` left, and matches them by name. They become
     `pluck.scan`, `pluck.top_k`, `pluck.embedding_update` and linalg's ops. One whose
-    operands or region do not fit its definition is an error.
+    operands or region do not fit its definition is an error, and so is any other op of
+    a dialect that is not registered.
   }];
 }
 

@@ -67,9 +67,9 @@ struct CompiledProgram {
   std::string weights;
 };
 
-/// Compiles the public functions of `program`, which is left as it was and may be an export of a front end. Errors
-/// go to the context's diagnostic handlers. The context needs what
-/// `registerDialects` adds.
+/// Compiles the public functions of `program`, which is left as it was and may
+/// be an export of a front end. Errors go to the context's diagnostic handlers.
+/// The context needs what `registerDialects` adds.
 FailureOr<CompiledProgram> compile(ModuleOp program,
                                    const CompileOptions &options);
 

@@ -5,14 +5,14 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// An assertion on sizes and scalars refuses the call before anything runs. One on
-// a tensor's contents is a fault, and changes no result.
+// An assertion on sizes and scalars refuses the call before anything runs. One
+// on a tensor's contents is a fault, and changes no result.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/Elements/ElementBuilder.h"
-#include "pluck/Dialect/Pluck/IR/HostOps.h"
 #include "mlir/IR/Matchers.h"
+#include "pluck/Dialect/Pluck/IR/HostOps.h"
 
 using namespace mlir;
 using namespace mlir::pluck;
@@ -24,10 +24,11 @@ static Value passChecked(ElementBuilder &b, cf::AssertOp op, Value value,
   return b.choose(
       Pred(b, op.getArg()), [&] { return value; },
       [&] {
-        return compare ? b.fault(value, position, Int(b, compare.getLhs()).to(64),
-                                 "the compared value", op.getMsg())
-                       : b.fault(value, position, b.i64(0), "the condition",
-                                 op.getMsg());
+        return compare
+                   ? b.fault(value, position, Int(b, compare.getLhs()).to(64),
+                             "the compared value", op.getMsg())
+                   : b.fault(value, position, b.i64(0), "the condition",
+                             op.getMsg());
       },
       value.getType());
 }
@@ -38,7 +39,8 @@ static Int findPosition(ElementBuilder &b, linalg::LinalgOp op) {
   for (unsigned loop : llvm::seq(op.getNumLoops())) {
     Value operand;
     unsigned dimension = 0;
-    if (succeeded(op.mapIterationSpaceDimToOperandDim(loop, operand, dimension)))
+    if (succeeded(
+            op.mapIterationSpaceDimToOperandDim(loop, operand, dimension)))
       position *= b.dim(operand, dimension);
     position += b.size(linalg::IndexOp::create(b, loop).getResult());
   }

@@ -9,9 +9,9 @@
 #define PLUCK_LIB_CONVERSION_ELEMENTS_ELEMENTBUILDER_H
 
 #include "Conversion/PluckToLinalg/TensorBuilder.h"
+#include "Dialect/Pluck/IR/Elements.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "Dialect/Pluck/IR/Elements.h"
 
 namespace mlir::pluck {
 
@@ -85,8 +85,8 @@ private:
   DenseMap<Value, bool> known;
 };
 
-/// Writes a rounding or an absolute value of the host's scalars in arith, which is
-/// all that the host has. Leaves any other op.
+/// Writes a rounding or an absolute value of the host's scalars in arith, which
+/// is all that the host has. Leaves any other op.
 void expandForHost(Operation *op, DeviceScalars &deviceScalars);
 
 /// Makes `op` a check of the host or a fault, if it stands where one can.

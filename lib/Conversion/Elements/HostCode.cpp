@@ -7,14 +7,14 @@
 
 #include "Conversion/Elements/ElementBuilder.h"
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "pluck/Dialect/Pluck/IR/HostOps.h"
 #include "mlir/Transforms/RegionUtils.h"
+#include "pluck/Dialect/Pluck/IR/HostOps.h"
 
 using namespace mlir;
 using namespace mlir::pluck;
 
-/// Whether the regions of `op` hold the host's code, if `op` itself is in that. A
-/// branch on scalars alone can also be part of an element's computation.
+/// Whether the regions of `op` hold the host's code, if `op` itself is in that.
+/// A branch on scalars alone can also be part of an element's computation.
 static bool holdsHostCode(Operation *op) {
   auto needsHost = [](Operation *inner) {
     return WalkResult(failure(
@@ -45,7 +45,8 @@ bool DeviceScalars::contains(Value scalar) {
   auto needsDevice = [&](Operation *inner) {
     return WalkResult(failure(
         !(isa<scf::IfOp, scf::YieldOp>(inner) || isHostArithmetic(inner)) ||
-        llvm::any_of(inner->getOperands(), [&](Value x) { return contains(x); })));
+        llvm::any_of(inner->getOperands(),
+                     [&](Value x) { return contains(x); })));
   };
   bool result = op->walk(needsDevice).wasInterrupted();
   return known[scalar] = result;
@@ -61,10 +62,11 @@ void DeviceScalars::sinkInto(Operation *op) {
       if (!contains(value) || !isMemoryEffectFree(value.getDefiningOp()) ||
           isa<func::CallOp>(value.getDefiningOp()))
         continue;
-      Operation *copy =
-          OpBuilder::atBlockBegin(&region.front()).clone(*value.getDefiningOp());
+      Operation *copy = OpBuilder::atBlockBegin(&region.front())
+                            .clone(*value.getDefiningOp());
       replaceAllUsesInRegionWith(
-          value, copy->getResult(cast<OpResult>(value).getResultNumber()), region);
+          value, copy->getResult(cast<OpResult>(value).getResultNumber()),
+          region);
       changed = true;
     }
   }
@@ -78,7 +80,8 @@ static Float roundDown(const Float &x) {
   kernels::Builder &b = x.builder();
   // Every larger float is an integer.
   Pred isSmall = (x < int64_t(1) << 53) & (x > -(int64_t(1) << 53));
-  Int whole(b, arith::FPToSIOp::create(b, b.getI64Type(), select(isSmall, x, 0).get()));
+  Int whole(b, arith::FPToSIOp::create(b, b.getI64Type(),
+                                       select(isSmall, x, 0).get()));
   Float cut = whole.to<Float>(x.type());
   return select(isSmall & (cut != x), select(cut > x, cut - 1, cut), x);
 }
@@ -99,8 +102,9 @@ void pluck::expandForHost(Operation *op, DeviceScalars &deviceScalars) {
       result = max(Int(x), 0 - Int(x)).get();
     } else {
       Float down = roundDown(x), up = negate(roundDown(negate(x)));
-      result = isa<math::TruncOp>(op) ? select(x < 0, up, down).get()
-                                      : (isa<math::CeilOp>(op) ? up : down).get();
+      result = isa<math::TruncOp>(op)
+                   ? select(x < 0, up, down).get()
+                   : (isa<math::CeilOp>(op) ? up : down).get();
     }
     op->getResult(0).replaceAllUsesWith(result);
   }

@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Conversion/Elements/ElementBuilder.h"
 #include "Analysis/Structured.h"
+#include "Conversion/Elements/ElementBuilder.h"
 #include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -66,7 +66,8 @@ bool StructuredLowering::isSupported(linalg::LinalgOp op) {
     return loops;
   };
   return llvm::all_of(op.getDpsInitsMutable(), [&](OpOperand &init) {
-    SmallVector<AffineExpr> named(op.getMatchingIndexingMap(&init).getResults());
+    SmallVector<AffineExpr> named(
+        op.getMatchingIndexingMap(&init).getResults());
     llvm::erase(named, getAffineConstantExpr(0, op.getContext()));
     return AffineMap::get(op.getNumLoops(), 0, named, op.getContext())
                .isProjectedPermutation() &&
@@ -141,7 +142,8 @@ static bool isWindow(AffineExpr index) {
 /// Has the host check the last index of each window. False if `operand` has an
 /// index of another kind.
 bool StructuredLowering::staysInside(OpOperand &operand) {
-  ArrayRef<AffineExpr> indices = op.getMatchingIndexingMap(&operand).getResults();
+  ArrayRef<AffineExpr> indices =
+      op.getMatchingIndexingMap(&operand).getResults();
   if (!llvm::all_of(indices, isWindow))
     return false;
   for (auto [i, index] : llvm::enumerate(indices)) {
@@ -170,16 +172,19 @@ Value StructuredLowering::readOperand(OpOperand &operand, ArrayRef<Int> loops,
   if (!isa<TensorType>(operand.get().getType()))
     return operand.get();
   AffineMap map = op.getMatchingIndexingMap(&operand);
-  SmallVector<Int> indices = llvm::map_to_vector(
-      map.getResults(), [&](AffineExpr index) { return evaluate(index, loops); });
+  SmallVector<Int> indices =
+      llvm::map_to_vector(map.getResults(), [&](AffineExpr index) {
+        return evaluate(index, loops);
+      });
   ArrayRef<Int> sizes = operandSizes[operand.getOperandNumber()];
   if (isGuarded[operand.getOperandNumber()])
     return b.readGuarded(operand.get(), indices, sizes);
   bool isAligned = own && op.getRank(own) == op.getRank(&operand);
   for (unsigned i = 0; isAligned && i < map.getNumResults(); ++i)
-    isAligned = (isa<AffineDimExpr>(map.getResult(i)) &&
-                 map.getResult(i) == op.getMatchingIndexingMap(own).getResult(i)) ||
-                (op.getShape(own)[i] == 1 && op.getShape(&operand)[i] == 1);
+    isAligned =
+        (isa<AffineDimExpr>(map.getResult(i)) &&
+         map.getResult(i) == op.getMatchingIndexingMap(own).getResult(i)) ||
+        (op.getShape(own)[i] == 1 && op.getShape(&operand)[i] == 1);
   return isAligned ? b.readAligned(operand.get(), indices)
                    : b.read(operand.get(), indices);
 }
@@ -243,8 +248,8 @@ Value StructuredLowering::reduceInAnyOrder(unsigned result, ValueRange initial,
   return widens ? Float(b, total).to(type).get() : total;
 }
 
-/// The comparison by which `op` keeps the position of its best input in `result`,
-/// and that input in its other result. Null if it does anything else.
+/// The comparison by which `op` keeps the position of its best input in
+/// `result`, and that input in its other result. Null if it does anything else.
 static Operation *matchArgMax(linalg::LinalgOp op, unsigned result,
                               unsigned loop) {
   if (op.getNumDpsInputs() != 1 || op->getNumResults() != 2)
@@ -252,10 +257,12 @@ static Operation *matchArgMax(linalg::LinalgOp op, unsigned result,
   Block &body = *op.getBlock();
   Operation *combiner = findCombiner(op, 1 - result);
   auto choice = body.back().getOperand(result).getDefiningOp<arith::SelectOp>();
-  if (!combiner || !choice || choice.getFalseValue() != body.getArgument(1 + result))
+  if (!combiner || !choice ||
+      choice.getFalseValue() != body.getArgument(1 + result))
     return nullptr;
   auto position = choice.getTrueValue().getDefiningOp<arith::IndexCastOp>();
-  auto index = position ? position.getIn().getDefiningOp<linalg::IndexOp>() : nullptr;
+  auto index =
+      position ? position.getIn().getDefiningOp<linalg::IndexOp>() : nullptr;
   Operation *compare = choice.getCondition().getDefiningOp();
   if (!index || index.getDim() != loop || !compare ||
       !llvm::is_contained(combiner->getOperands(), body.getArgument(0)) ||
@@ -266,17 +273,20 @@ static Operation *matchArgMax(linalg::LinalgOp op, unsigned result,
   auto floats = dyn_cast<CmpFOp>(compare);
   auto integers = dyn_cast<CmpIOp>(compare);
   bool agree =
-      floats ? (isa<MaximumFOp>(combiner) && floats.getPredicate() == CmpFPredicate::OGT) ||
-                   (isa<MinimumFOp>(combiner) && floats.getPredicate() == CmpFPredicate::OLT)
-             : integers &&
-                   ((isa<MaxSIOp>(combiner) && integers.getPredicate() == CmpIPredicate::sgt) ||
-                    (isa<MinSIOp>(combiner) && integers.getPredicate() == CmpIPredicate::slt));
+      floats ? (isa<MaximumFOp>(combiner) &&
+                floats.getPredicate() == CmpFPredicate::OGT) ||
+                   (isa<MinimumFOp>(combiner) &&
+                    floats.getPredicate() == CmpFPredicate::OLT)
+             : integers && ((isa<MaxSIOp>(combiner) &&
+                             integers.getPredicate() == CmpIPredicate::sgt) ||
+                            (isa<MinSIOp>(combiner) &&
+                             integers.getPredicate() == CmpIPredicate::slt));
   return agree ? compare : nullptr;
 }
 
 /// Gives a long arg-max the same result from reductions that threads can share:
-/// the first NaN, after which no input counts; the best before that; and the first
-/// position of the best. Null for any other result.
+/// the first NaN, after which no input counts; the best before that; and the
+/// first position of the best. Null for any other result.
 Value StructuredLowering::lowerArgMax(unsigned result) {
   constexpr int64_t kShortRow = 128;
   Operation *compare =
@@ -299,7 +309,8 @@ Value StructuredLowering::lowerArgMax(unsigned result) {
   Value ends;
   if (isa<FloatType>(type))
     ends = fill(init, b.getI64Type(), [&](ArrayRef<Int>, LoopsAt loopsAt) {
-      return findFirst(loopsAt, [&](Value x) { return Float(b, x) != Float(b, x); });
+      return findFirst(loopsAt,
+                       [&](Value x) { return Float(b, x) != Float(b, x); });
     });
   Type wide = ends ? getSumType(type) : type;
   auto widen = [&](Value x) { return ends ? Float(b, x).to(wide).get() : x; };
@@ -334,7 +345,8 @@ Value StructuredLowering::lower(unsigned result) {
     return positions;
   OpOperand &init = *op.getDpsInitOperand(result);
   return fill(
-      init, getElementTypeOrSelf(init.get()), [&](ArrayRef<Int>, LoopsAt loopsAt) {
+      init, getElementTypeOrSelf(init.get()),
+      [&](ArrayRef<Int>, LoopsAt loopsAt) {
         SmallVector<Value> initial;
         for (OpOperand &operand : op.getDpsInitsMutable())
           initial.push_back(readOperand(operand, loopsAt(b.i64(0)), &init));

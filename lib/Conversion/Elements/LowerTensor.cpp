@@ -121,7 +121,8 @@ static Value lower(ElementBuilder &b, tensor::PadOp op) {
   for (auto [i, known] : llvm::enumerate(op.getType().getShape())) {
     for (const Int &amount : {low[i], high[i]})
       b.require(UInt(amount + kMost) <= 2 * kMost,
-                "padding " + Twine(i) + " to be from -{1} to {1}, but found {0}",
+                "padding " + Twine(i) +
+                    " to be from -{1} to {1}, but found {0}",
                 amount, b.i64(kMost));
     sizes.push_back(low[i] + inner[i] + high[i]);
     if (ShapedType::isStatic(known))
@@ -337,8 +338,8 @@ SmallVector<Value> lowerTensorOp(ElementBuilder &b, Operation *op) {
       llvm::TypeSwitch<Operation *, Value>(op)
           .Case<arith::ConstantOp, tensor::CollapseShapeOp, tensor::ConcatOp,
                 tensor::ExpandShapeOp, tensor::ExtractSliceOp,
-                tensor::FromElementsOp, tensor::GenerateOp,
-                tensor::InsertOp, tensor::InsertSliceOp, tensor::PadOp, tensor::ReshapeOp,
+                tensor::FromElementsOp, tensor::GenerateOp, tensor::InsertOp,
+                tensor::InsertSliceOp, tensor::PadOp, tensor::ReshapeOp,
                 tensor::SplatOp>([&](auto typed) { return lower(b, typed); })
           .Default([&](Operation *) {
             return OpTrait::hasElementwiseMappableTraits(op) &&

@@ -6,7 +6,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/Elements/ElementBuilder.h"
-#include "llvm/Support/CheckedArithmetic.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -16,6 +15,7 @@
 #include "mlir/IR/Iterators.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "pluck/Conversion/Passes.h"
+#include "llvm/Support/CheckedArithmetic.h"
 
 namespace mlir::pluck {
 #define GEN_PASS_DEF_LOWERTOELEMENTSPASS
@@ -50,17 +50,21 @@ static LogicalResult prepareConstant(arith::ConstantOp op) {
            << "has no data for its resource '" << name
            << "'; print the program whole, with no limit on its resources";
   ArrayRef<char> data = resource.getData();
-  std::optional<int64_t> bytes = llvm::divideCeil(type.getElementTypeBitWidth(), 8U);
+  std::optional<int64_t> bytes =
+      llvm::divideCeil(type.getElementTypeBitWidth(), 8U);
   for (int64_t size : type.getShape())
     bytes = bytes ? llvm::checkedMul(*bytes, size) : bytes;
   if (bytes != static_cast<int64_t>(data.size()))
-    return op.emitOpError() << "requires its resource '" << name << "' to hold a "
-                            << type << ", but found " << data.size() << " bytes";
+    return op.emitOpError()
+           << "requires its resource '" << name << "' to hold a " << type
+           << ", but found " << data.size() << " bytes";
   if (*bytes > kSmallConstantBytes)
     return success();
-  op.setValueAttr(type.getElementType().isInteger(1)
-                      ? DenseElementsAttr::get(type, ArrayRef(SmallVector<bool>(data.begin(), data.end())))
-                      : DenseElementsAttr::getFromRawBuffer(type, data));
+  op.setValueAttr(
+      type.getElementType().isInteger(1)
+          ? DenseElementsAttr::get(
+                type, ArrayRef(SmallVector<bool>(data.begin(), data.end())))
+          : DenseElementsAttr::getFromRawBuffer(type, data));
   return success();
 }
 
@@ -120,7 +124,8 @@ static void prepare(Operation *op) {
     return;
   replace(op, [&](ElementBuilder &b) -> SmallVector<Value> {
     // The host knows an element of a constant, or of a list of its scalars.
-    if (SmallVector<Value> folded; succeeded(b.tryFold(op, folded)) && !folded.empty())
+    if (SmallVector<Value> folded;
+        succeeded(b.tryFold(op, folded)) && !folded.empty())
       return folded;
     b.setInsertionPoint(outer);
     SmallVector<Int> sizes = b.dims(extract.getTensor());
@@ -164,8 +169,9 @@ static LogicalResult lowerFunction(func::FuncOp function, bool keepProducts) {
   auto prepareAll = [&]<typename... OpTys>() {
     llvm::for_each(collect(llvm::IsaPred<OpTys...>), prepare);
   };
-  prepareAll.operator()<affine::AffineApplyOp, affine::AffineMaxOp,
-                        affine::AffineMinOp, tensor::DimOp, tensor::ExtractOp>();
+  prepareAll
+      .operator()<affine::AffineApplyOp, affine::AffineMaxOp,
+                  affine::AffineMinOp, tensor::DimOp, tensor::ExtractOp>();
   for (Operation *op : collect([](Operation *op) {
          return isa_and_present<math::MathDialect>(op->getDialect());
        })) {
@@ -186,10 +192,10 @@ static LogicalResult lowerFunction(func::FuncOp function, bool keepProducts) {
                   findHostOp(op) == op && hasOnlyDeviceTensors(op) &&
                   !op->hasAttr(kElementsAttr) && !op->hasAttr(kProductAttr);
          }))
-    replace(op, [&](ElementBuilder &b) {
-      SmallVector<Value> results = lowerLinalgOp(b, op, keepProducts);
-      return results.empty() ? lowerTensorOp(b, op) : results;
-    });
+      replace(op, [&](ElementBuilder &b) {
+        SmallVector<Value> results = lowerLinalgOp(b, op, keepProducts);
+        return results.empty() ? lowerTensorOp(b, op) : results;
+      });
 
   // Whatever the workspace held must not reach a result.
   for (Operation *op : collect(llvm::IsaPred<tensor::ExtractOp>))
@@ -208,10 +214,9 @@ static LogicalResult lowerFunction(func::FuncOp function, bool keepProducts) {
   }
   // What the host checks stays, even if it is unused.
   function->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
-    bool isChecked =
-        isa<OperatorInterface, tensor::CastOp>(op) ||
-        (isHostArithmetic(op) && findHostOp(op) == op &&
-         !scalars.contains(op->getResult(0)));
+    bool isChecked = isa<OperatorInterface, tensor::CastOp>(op) ||
+                     (isHostArithmetic(op) && findHostOp(op) == op &&
+                      !scalars.contains(op->getResult(0)));
     if (op != function && !isChecked && isOpTriviallyDead(op))
       op->erase();
   });

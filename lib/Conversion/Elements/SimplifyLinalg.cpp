@@ -21,7 +21,8 @@ static AffineExpr findIndexExpr(SizeAlgebra &algebra, linalg::GenericOp op,
   if (auto choice = index.getDefiningOp<arith::SelectOp>())
     if (auto test = choice.getCondition().getDefiningOp<arith::CmpIOp>();
         test && test.getPredicate() == arith::CmpIPredicate::eq &&
-        algebra.of(test.getLhs()) == size && matchPattern(test.getRhs(), m_One()) &&
+        algebra.of(test.getLhs()) == size &&
+        matchPattern(test.getRhs(), m_One()) &&
         matchPattern(choice.getTrueValue(), m_Zero()))
       index = choice.getFalseValue();
   for (unsigned loop : llvm::seq(op.getNumLoops()))
@@ -37,7 +38,8 @@ static AffineExpr findIndexExpr(SizeAlgebra &algebra, linalg::GenericOp op,
 static void makeOperand(SizeAlgebra &algebra, linalg::GenericOp op,
                         tensor::ExtractOp read) {
   Value tensor = read.getTensor();
-  if (tensor.getParentBlock() == op.getBody() || !isPlainTensor(tensor.getType()))
+  if (tensor.getParentBlock() == op.getBody() ||
+      !isPlainTensor(tensor.getType()))
     return;
   SmallVector<AffineExpr> indices;
   for (auto [i, index] : llvm::enumerate(read.getIndices()))
@@ -57,7 +59,8 @@ static void makeOperand(SizeAlgebra &algebra, linalg::GenericOp op,
 
 /// The op itself stays for its checks.
 static void bypassCopy(linalg::GenericOp op) {
-  for (Operation &inner : llvm::make_early_inc_range(llvm::reverse(*op.getBody())))
+  for (Operation &inner :
+       llvm::make_early_inc_range(llvm::reverse(*op.getBody())))
     if (isOpTriviallyDead(&inner))
       inner.erase();
   if (op->getNumResults() != 1 || op.getNumDpsInputs() != 1)
@@ -65,7 +68,8 @@ static void bypassCopy(linalg::GenericOp op) {
   AffineMap own = AffineMap::getMultiDimIdentityMap(
       op.getRank(op.getDpsInitOperand(0)), op.getContext());
   Value source =
-      skipMoves({op.getResult(0), own}, std::mem_fn(&AffineMap::isIdentity)).tensor;
+      skipMoves({op.getResult(0), own}, std::mem_fn(&AffineMap::isIdentity))
+          .tensor;
   if (source != op.getResult(0) && source.getType() == op.getType(0))
     op.getResult(0).replaceAllUsesWith(source);
 }
@@ -86,10 +90,11 @@ static void simplifyProduct(linalg::LinalgOp op) {
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
   SmallVector<Value> factors;
   for (unsigned i : {0, 1}) {
-    MappedTensor factor = skipMoves({op->getOperand(i), maps[i]}, [&](AffineMap map) {
-      return map.isProjectedPermutation() && map.isFunctionOfDim(loops.k) &&
-             map.isFunctionOfDim(i == 0 ? loops.m : loops.n);
-    });
+    MappedTensor factor =
+        skipMoves({op->getOperand(i), maps[i]}, [&](AffineMap map) {
+          return map.isProjectedPermutation() && map.isFunctionOfDim(loops.k) &&
+                 map.isFunctionOfDim(i == 0 ? loops.m : loops.n);
+        });
     factors.push_back(factor.tensor);
     maps[i] = factor.map;
   }

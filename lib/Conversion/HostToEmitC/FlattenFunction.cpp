@@ -212,7 +212,8 @@ LogicalResult Flattener::copyOp(Operation *op) {
       // themselves, so the host needs only their sizes.
       .Case([&](memref::GetGlobalOp global) {
         setSizes(global, nullptr);
-        if (global.getName() == kConstantsPool || global.getName() == kWeightsPool)
+        if (global.getName() == kConstantsPool ||
+            global.getName() == kWeightsPool)
           values.map(global, emitc::CallOpaqueOp::create(
                                  builder, builder.getI64Type(),
                                  (global.getName() + "_address").str(), context)

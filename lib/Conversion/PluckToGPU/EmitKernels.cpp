@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Dialect/Pluck/IR/PublicOps.h"
 #include "Conversion/PluckToGPU/SharedKernels.h"
+#include "Dialect/Pluck/IR/PublicOps.h"
 #include "Kernels/Emitters.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -131,7 +131,8 @@ struct EmitKernels : pluck::impl::EmitKernelsPassBase<EmitKernels> {
         emit(host, op);
       }
       SetVector<StringRef> names;
-      for (Operation *made = before ? before->getNextNode() : &op->getBlock()->front();
+      for (Operation *made = before ? before->getNextNode()
+                                    : &op->getBlock()->front();
            made != op; made = made->getNextNode())
         made->walk([&](gpu::LaunchFuncOp launch) {
           shared.add(launch);

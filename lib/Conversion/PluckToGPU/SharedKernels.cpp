@@ -24,12 +24,14 @@ void SharedKernels::add(gpu::LaunchFuncOp launch) {
         arrays.insert(global))
       llvm::raw_string_ostream(fingerprint) << global.getGlobalType();
   });
-  gpu::GPUFuncOp kept = byFingerprint.try_emplace(fingerprint, kernel).first->second;
+  gpu::GPUFuncOp kept =
+      byFingerprint.try_emplace(fingerprint, kernel).first->second;
   launches[kept].push_back(launch);
   if (kept == kernel)
     return;
-  launch.setKernelAttr(SymbolRefAttr::get(launch.getKernelModuleName(),
-                                          FlatSymbolRefAttr::get(kept.getNameAttr())));
+  launch.setKernelAttr(
+      SymbolRefAttr::get(launch.getKernelModuleName(),
+                         FlatSymbolRefAttr::get(kept.getNameAttr())));
   symbols.erase(kernel);
   for (Operation *array : arrays)
     symbols.erase(array);

@@ -17,10 +17,11 @@ class SharedKernels {
 public:
   explicit SharedKernels(SymbolTable &symbols) : symbols(symbols) {}
 
-  /// Takes the only launch of a new kernel. If an earlier kernel is like that one,
-  /// the launch gets the earlier one, and the new one is erased.
+  /// Takes the only launch of a new kernel. If an earlier kernel is like that
+  /// one, the launch gets the earlier one, and the new one is erased.
   void add(gpu::LaunchFuncOp launch);
-  /// Turns each parameter that all launches give one constant into that constant.
+  /// Turns each parameter that all launches give one constant into that
+  /// constant.
   void foldConstantParameters();
 
 private:

@@ -26,8 +26,8 @@ SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, ScanOp op) {
           Var<UInt> running = UInt(b, readInput(b.i64(0)));
           b.write(outputs[0], b.i64(0), running.get());
           b.loop<Int>(1, length, 1, [&](const Int &i) {
-            running = UInt(
-                b, b.inlineBlock(*op.getBody(), {running.get(), readInput(i)})[0]);
+            running = UInt(b, b.inlineBlock(*op.getBody(),
+                                            {running.get(), readInput(i)})[0]);
             b.write(outputs[0], i, running.get());
           });
         });

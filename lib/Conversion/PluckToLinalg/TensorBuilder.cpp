@@ -260,8 +260,8 @@ SmallVector<Tensor> TensorBuilder::forEachRow(
 }
 
 SmallVector<Value> TensorBuilder::inlineBlock(Block &block,
-                                               ValueRange arguments,
-                                               ArrayRef<Int> loopIndices) {
+                                              ValueRange arguments,
+                                              ArrayRef<Int> loopIndices) {
   SmallVector<Value> indices = toIndices(loopIndices);
   IRMapping mapping;
   mapping.map(block.getArguments(), arguments);
@@ -276,9 +276,9 @@ SmallVector<Value> TensorBuilder::inlineBlock(Block &block,
       index.erase();
     });
   }
-  return llvm::map_to_vector(
-      block.back().getOperands(),
-      [&](Value value) { return mapping.lookupOrDefault(value); });
+  return llvm::map_to_vector(block.back().getOperands(), [&](Value value) {
+    return mapping.lookupOrDefault(value);
+  });
 }
 
 void TensorBuilder::forEachIndex(

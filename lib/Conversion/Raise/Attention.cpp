@@ -36,7 +36,8 @@ static Value multiply(ElementBuilder &b, Value lhs, Value rhs,
 /// An unregistered op keeps its properties apart from its other attributes.
 static SmallVector<NamedAttribute> getAllAttributes(Operation *op) {
   SmallVector<NamedAttribute> all(op->getAttrs());
-  if (auto named = dyn_cast_if_present<DictionaryAttr>(op->getPropertiesAsAttribute()))
+  if (auto named =
+          dyn_cast_if_present<DictionaryAttr>(op->getPropertiesAsAttribute()))
     llvm::append_range(all, named);
   return all;
 }
@@ -58,13 +59,15 @@ FailureOr<SmallVector<Value>> pluck::lowerAttention(ElementBuilder &b,
   Type element = type.getElementType();
   int64_t rank = type.getRank();
   if (rank < 2 || !isa<FloatType>(element) || !hasRankedElements(element) ||
-      !llvm::all_of(op->getOperands(), [&](Value x) {
-        auto own = cast<ShapedType>(x.getType());
-        return own.getRank() == rank &&
-               (own.getElementType() == element ||
-                (x == mask && (own.getElementType().isInteger(1) ||
-                               own.getElementType().isF32())));
-      }))
+      !llvm::all_of(
+          op->getOperands(),
+          [&](Value x) {
+            auto own = cast<ShapedType>(x.getType());
+            return own.getRank() == rank &&
+                   (own.getElementType() == element ||
+                    (x == mask && (own.getElementType().isInteger(1) ||
+                                   own.getElementType().isF32())));
+          }))
     return op->emitOpError("requires matrices of one rank and one float type");
 
   SmallVector<Int> queries = b.dims(q);
@@ -117,8 +120,8 @@ FailureOr<SmallVector<Value>> pluck::lowerAttention(ElementBuilder &b,
         Float peak = b.readFloat(peaks, at.drop_back());
         Float score(b, b.readAligned(scores, at));
         return b
-            .apply<math::ExpOp>(
-                score - select(peak == b.real(sum, -INFINITY), 0, peak))
+            .apply<math::ExpOp>(score -
+                                select(peak == b.real(sum, -INFINITY), 0, peak))
             .to(element)
             .get();
       });

@@ -6,11 +6,11 @@
 //===----------------------------------------------------------------------===//
 
 #include "Analysis/SizeAlgebra.h"
-#include "Dialect/Pluck/IR/Elements.h"
-#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "Analysis/Structured.h"
 #include "Conversion/Raise/Raise.h"
+#include "Dialect/Pluck/IR/Elements.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 
 using namespace mlir;
 using namespace mlir::pluck;
@@ -61,7 +61,8 @@ struct BagBody {
 
   /// The next bag's offset, or the number of ids after the last bag.
   bool isEnd(Value end) {
-    Polynomial ids = algebra.ofLoopSize(op, 1), bags = algebra.ofLoopSize(op, 0);
+    Polynomial ids = algebra.ofLoopSize(op, 1),
+               bags = algebra.ofLoopSize(op, 0);
     if (bags == SizeAlgebra::ofNumber(1))
       return algebra.of(end) == ids;
     Polynomial next =
@@ -103,20 +104,21 @@ static LogicalResult raiseEmbeddingBag(Operation *root,
   bindDims(op.getContext(), bag, position, column);
   if (op.getNumReductionLoops() != 1 || !sumsFromZero(op) ||
       op.getIndexingMapsArray() !=
-          AffineMap::inferFromExprList(ArrayRef<ArrayRef<AffineExpr>>{{position}, {bag}, {bag, column}},
-                                       op.getContext()) ||
+          AffineMap::inferFromExprList(
+              ArrayRef<ArrayRef<AffineExpr>>{{position}, {bag}, {bag, column}},
+              op.getContext()) ||
       !isMemoryEffectFree(op))
     return failure();
   Block &body = *op.getBody();
   Value total = body.getArgument(2);
   auto choice = body.back().getOperand(0).getDefiningOp<arith::SelectOp>();
-  auto sum = choice ? choice.getTrueValue().getDefiningOp<arith::AddFOp>()
-                    : nullptr;
+  auto sum =
+      choice ? choice.getTrueValue().getDefiningOp<arith::AddFOp>() : nullptr;
   if (!sum || choice.getFalseValue() != total ||
       !llvm::is_contained(sum->getOperands(), total))
     return failure();
-  auto read = sum->getOperand(sum.getLhs() == total)
-                  .getDefiningOp<tensor::ExtractOp>();
+  auto read =
+      sum->getOperand(sum.getLhs() == total).getDefiningOp<tensor::ExtractOp>();
   BagBody conditions = {op, {}};
   SizeAlgebra &algebra = conditions.algebra;
   Value ids = op.getInputs()[0], starts = op.getInputs()[1];
@@ -176,9 +178,8 @@ static LogicalResult raiseSummedLookup(Operation *root,
   AffineMap result = op.getIndexingMapsArray().back();
   if (summed.back() + 1 == op.getNumLoops() ||
       !result.isProjectedPermutation(/*allowZeroInResults=*/true) ||
-      result.dropZeroResults() !=
-          AffineMap::getMultiDimMapWithTargets(op.getNumLoops(), kept,
-                                               op.getContext()))
+      result.dropZeroResults() != AffineMap::getMultiDimMapWithTargets(
+                                      op.getNumLoops(), kept, op.getContext()))
     return rewriter.notifyMatchFailure(op, "it does not sum whole rows");
   SmallVector<tensor::DimOp> dims;
   for (Operation *user : lookup->getUsers()) {
@@ -198,17 +199,19 @@ static LogicalResult raiseSummedLookup(Operation *root,
     llvm::append_range(order, summed);
     SmallVector<Int> sizes = applyPermutation(b.dims(ids), order);
     if (!llvm::is_sorted(order))
-      ids = linalg::TransposeOp::create(
-                b, ids, b.scratch(getElementTypeOrSelf(ids), sizes).get(), order)
-                ->getResult(0);
+      ids =
+          linalg::TransposeOp::create(
+              b, ids, b.scratch(getElementTypeOrSelf(ids), sizes).get(), order)
+              ->getResult(0);
     Int bags = b.i64(1), length = bags;
     for (auto [i, size] : llvm::enumerate(sizes))
       (i + 1 < kept.size() ? bags : length) *= size;
     Value offsets =
         b.tabulate(bags + 1, [&](const Int &i) { return i * length; });
     Value sums = EmbeddingBagOp::create(
-        b, lookup.getTable(), b.flatten(ids, static_cast<int64_t>(sizes.size())),
-        offsets, BagMode::Sum);
+        b, lookup.getTable(),
+        b.flatten(ids, static_cast<int64_t>(sizes.size())), offsets,
+        BagMode::Sum);
     Type type = op->getResult(0).getType();
     if (kept.size() == 2 && result.getNumResults() == 2)
       return {castTo(b, sums, type)};
@@ -218,7 +221,8 @@ static LogicalResult raiseSummedLookup(Operation *root,
 }
 
 void pluck::populateBagRaising(RewritePatternSet &patterns) {
-  addRaising(patterns, linalg::GenericOp::getOperationName(), raiseEmbeddingBag);
+  addRaising(patterns, linalg::GenericOp::getOperationName(),
+             raiseEmbeddingBag);
   for (StringRef name : {linalg::GenericOp::getOperationName(),
                          linalg::ReduceOp::getOperationName()})
     addRaising(patterns, name, raiseSummedLookup);

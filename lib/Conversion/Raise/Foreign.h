@@ -17,8 +17,8 @@
 
 namespace mlir::pluck {
 
-/// Each gives the results of an op whose operands and results are plain tensors,
-/// or reports why it cannot.
+/// Each gives the results of an op whose operands and results are plain
+/// tensors, or reports why it cannot.
 FailureOr<SmallVector<Value>> lowerAttention(ElementBuilder &b, Operation *op);
 FailureOr<SmallVector<Value>> lowerScan(ElementBuilder &b, Operation *op);
 FailureOr<SmallVector<Value>> lowerScatter(ElementBuilder &b, Operation *op);

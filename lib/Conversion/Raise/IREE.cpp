@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Conversion/Raise/Raise.h"
 #include "Analysis/Structured.h"
+#include "Conversion/Raise/Raise.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/IR/Matchers.h"
 

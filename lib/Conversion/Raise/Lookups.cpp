@@ -5,9 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// `nn.Embedding`, `table[ids]`, `index_select` and a `gather` of rows all export
-// as a `linalg.generic` that yields `table[id, columns...]`. They differ in how
-// they compute the id, and in whether they assert its range.
+// `nn.Embedding`, `table[ids]`, `index_select` and a `gather` of rows all
+// export as a `linalg.generic` that yields `table[id, columns...]`. They differ
+// in how they compute the id, and in whether they assert its range.
 //
 //===----------------------------------------------------------------------===//
 
@@ -56,9 +56,9 @@ LogicalResult IdSource::find(linalg::GenericOp op, Value id, unsigned rank) {
     if (op.isDpsInit(operand) || !asPlainTensor(operand->get().getType()))
       return failure();
     auto variesInRow = [&](AffineMap map) {
-      return llvm::any_of(llvm::seq(rank, map.getNumDims()), [&](unsigned loop) {
-        return map.isFunctionOfDim(loop);
-      });
+      return llvm::any_of(
+          llvm::seq(rank, map.getNumDims()),
+          [&](unsigned loop) { return map.isFunctionOfDim(loop); });
     };
     MappedTensor input = {operand->get(), op.getMatchingIndexingMap(operand)};
     if (variesInRow(input.map))
@@ -66,9 +66,9 @@ LogicalResult IdSource::find(linalg::GenericOp op, Value id, unsigned rank) {
     if (variesInRow(input.map))
       return failure();
     arguments.push_back(argument);
-    inputs.push_back({input.tensor, AffineMap::get(rank, 0,
-                                                   input.map.getResults(),
-                                                   op.getContext())});
+    inputs.push_back(
+        {input.tensor,
+         AffineMap::get(rank, 0, input.map.getResults(), op.getContext())});
   }
   return failure(inputs.empty());
 }
@@ -86,7 +86,8 @@ Value IdSource::build(TensorBuilder &b, linalg::GenericOp op, Value id) const {
   maps.push_back(b.getMultiDimIdentityMap(rank));
   auto generic = linalg::GenericOp::create(
       b, ids.getType(),
-      llvm::map_to_vector(inputs, std::mem_fn(&MappedTensor::tensor)), ids, maps,
+      llvm::map_to_vector(inputs, std::mem_fn(&MappedTensor::tensor)), ids,
+      maps,
       SmallVector<utils::IteratorType>(rank, utils::IteratorType::parallel));
   OpBuilder::InsertionGuard guard(b);
   Block *body = b.createBlock(&generic.getRegion());

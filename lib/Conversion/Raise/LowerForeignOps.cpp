@@ -48,8 +48,9 @@ LogicalResult pluck::checkAxis(Operation *op, int64_t axis) {
                            << rank;
 }
 
-LogicalResult pluck::requireSizes(ElementBuilder &b, Operation *op, Value tensor,
-                                  StringRef name, ArrayRef<Int> sizes) {
+LogicalResult pluck::requireSizes(ElementBuilder &b, Operation *op,
+                                  Value tensor, StringRef name,
+                                  ArrayRef<Int> sizes) {
   SmallVector<Int> found = b.dims(tensor);
   if (found.size() != sizes.size())
     return op->emitOpError() << "requires " << name << " to have rank "
@@ -90,8 +91,8 @@ static LogicalResult lower(Operation *op) {
   return success();
 }
 
-/// Reports the first foreign op that computes something, or else the first of its
-/// constants and conversions.
+/// Reports the first foreign op that computes something, or else the first of
+/// its constants and conversions.
 static LogicalResult refuseOthers(ModuleOp module) {
   auto onlyServes = [](Operation *op) {
     return op->getNumOperands() == 0 ||
@@ -99,21 +100,24 @@ static LogicalResult refuseOthers(ModuleOp module) {
   };
   Operation *found = nullptr;
   module.walk<WalkOrder::PreOrder>([&](Operation *op) {
-    if (!op->isRegistered() && (!found || (onlyServes(found) && !onlyServes(op))))
+    if (!op->isRegistered() &&
+        (!found || (onlyServes(found) && !onlyServes(op))))
       found = op;
   });
   if (!found)
     return success();
   InFlightDiagnostic error = found->emitOpError("cannot be compiled: ");
   auto called = dyn_cast_if_present<StringAttr>(found->getAttr("name"));
-  if (isOp(found, "torch.operator", found->getNumOperands(), found->getNumResults()) &&
+  if (isOp(found, "torch.operator", found->getNumOperands(),
+           found->getNumResults()) &&
       called && called.getValue().starts_with("torch.pluck."))
     return error << called.getValue()
                  << " must meet its op's constraints, with constants for all "
                     "but its tensors and sizes, and must not work in place";
   if (found->getName().getDialectNamespace().starts_with("torch"))
-    return error << "Pluck takes only a few of Torch's own ops. Export with "
-                    "output_type=\"linalg-on-tensors\", or with pluck.torch.export";
+    return error
+           << "Pluck takes only a few of Torch's own ops. Export with "
+              "output_type=\"linalg-on-tensors\", or with pluck.torch.export";
   return error << "Pluck does not know this op, or this form of it";
 }
 

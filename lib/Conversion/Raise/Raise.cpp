@@ -169,7 +169,8 @@ Value pluck::reshapeTo(TensorBuilder &b, Value tensor, Type type,
   if (tensor.getType() == type && cast<ShapedType>(type).hasStaticShape())
     return tensor;
   Value shape = tensor::FromElementsOp::create(
-      b, RankedTensorType::get(static_cast<int64_t>(sizes.size()), b.getI64Type()),
+      b,
+      RankedTensorType::get(static_cast<int64_t>(sizes.size()), b.getI64Type()),
       llvm::map_to_vector(sizes, std::mem_fn(&Int::get)));
   return tensor::ReshapeOp::create(b, type, tensor, shape);
 }
@@ -181,8 +182,8 @@ Value pluck::reshapeToRows(TensorBuilder &b, Value tensor, int64_t count) {
   Int matrix[] = {b.i64(1), b.i64(1)};
   for (auto [i, size] : llvm::enumerate(sizes))
     matrix[static_cast<int64_t>(i) >= count] *= size;
-  return reshapeTo(b, tensor,
-                   b.getKnownType(getElementTypeOrSelf(tensor), matrix), matrix);
+  return reshapeTo(
+      b, tensor, b.getKnownType(getElementTypeOrSelf(tensor), matrix), matrix);
 }
 
 void pluck::raiseTo(PatternRewriter &rewriter, Operation *op,
@@ -201,8 +202,9 @@ static bool isDead(Operation *op) {
       "stablehlo.reduce",      "torch.constant.bool",
       "torch.constant.int",    "torch.constant.none",
       "torch.vtensor.literal", "torch_c.from_builtin_tensor",
-      "torch.aten.size.int", "torch.constant.float", "torch.constant.str", "torch_c.from_i1",
-      "torch_c.from_i64", "torch_c.from_f64"};
+      "torch.aten.size.int",   "torch.constant.float",
+      "torch.constant.str",    "torch_c.from_i1",
+      "torch_c.from_i64",      "torch_c.from_f64"};
   return isOpTriviallyDead(op) ||
          (op->use_empty() &&
           (llvm::is_contained(kPure, op->getName().getStringRef()) ||

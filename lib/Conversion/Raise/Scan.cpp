@@ -10,8 +10,8 @@
 using namespace mlir;
 using namespace mlir::pluck;
 
-/// An exclusive scan is an inclusive one of the accumulator and all but the last
-/// element. Sums and products of halves are kept in f32.
+/// An exclusive scan is an inclusive one of the accumulator and all but the
+/// last element. Sums and products of halves are kept in f32.
 FailureOr<SmallVector<Value>> pluck::lowerScan(ElementBuilder &b,
                                                Operation *op) {
   std::optional<int64_t> isInclusive = getInteger(op->getAttr("inclusive"));
@@ -64,7 +64,8 @@ FailureOr<SmallVector<Value>> pluck::lowerScan(ElementBuilder &b,
     Block *body = b.createBlock(&scan.getCombiner(), {}, {type, type},
                                 {b.getLoc(), b.getLoc()});
     YieldOp::create(
-        b, plain ? b.OpBuilder::create(b.getLoc(), plain->getName().getIdentifier(),
+        b, plain ? b.OpBuilder::create(b.getLoc(),
+                                       plain->getName().getIdentifier(),
                                        body->getArguments(), type)
                        ->getResult(0)
                  : b.inlineBlock(combiner, body->getArguments()).front());

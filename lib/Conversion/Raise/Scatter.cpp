@@ -36,7 +36,8 @@ struct Scatter {
   /// The leading dimensions of `updates`, which number them. The others are a
   /// window on the original's last dimensions.
   int64_t batchRank = 1;
-  /// The original's dimensions that make a row's number. Windows cover the rest.
+  /// The original's dimensions that make a row's number. Windows cover the
+  /// rest.
   int64_t rowRank = 0;
 };
 } // namespace
@@ -47,12 +48,14 @@ static int64_t getRank(Value tensor) {
 
 StringRef Scatter::read(Operation *op) {
   bool isIREE = op->getName().getDialectNamespace() != "tm_tensor";
-  auto map = dyn_cast_if_present<DenseI64ArrayAttr>(op->getAttr("dimension_map"));
+  auto map =
+      dyn_cast_if_present<DenseI64ArrayAttr>(op->getAttr("dimension_map"));
   if (op->getNumOperands() < 3 || op->getNumOperands() > (isIREE ? 4U : 3U) ||
       !map || !llvm::all_of(op->getOperandTypes(), isPlainTensor) ||
       !llvm::equal(op->getResultTypes(),
                    op->getOperands().take_back().getTypes()))
-    return "updates, indices, a dimension_map, and an original that is like its "
+    return "updates, indices, a dimension_map, and an original that is like "
+           "its "
            "result";
   updates = op->getOperand(0);
   indices = op->getOperand(1);
@@ -70,7 +73,8 @@ StringRef Scatter::read(Operation *op) {
 
   int64_t rank = getRank(original), depth = map.size();
   if (depth == 0 ||
-      DenseSet<int64_t>(llvm::from_range, dimensions).size() != dimensions.size() ||
+      DenseSet<int64_t>(llvm::from_range, dimensions).size() !=
+          dimensions.size() ||
       llvm::any_of(dimensions, [&](int64_t i) { return i < 0 || i >= rank; }))
     return "a dimension_map of distinct dimensions of the original";
   // IREE's indices may lack their last dimension where it would be 1.
@@ -111,7 +115,8 @@ static LogicalResult raiseScatter(Operation *op, PatternRewriter &rewriter) {
     return rewriter.notifyMatchFailure(op, "it neither sets nor adds floats");
   auto updates = cast<ShapedType>(scatter.updates.getType());
   ArrayRef<int64_t> batch = updates.getShape().take_front(scatter.batchRank),
-                    ids = cast<ShapedType>(scatter.indices.getType()).getShape();
+                    ids =
+                        cast<ShapedType>(scatter.indices.getType()).getShape();
   auto areOnes = [](ArrayRef<int64_t> sizes) {
     return llvm::all_of(sizes, [](int64_t size) { return size == 1; });
   };
@@ -129,8 +134,8 @@ static LogicalResult raiseScatter(Operation *op, PatternRewriter &rewriter) {
       return id[0];
     });
     Value values = reshapeToRows(b, scatter.updates, 1);
-    Value updated = EmbeddingUpdateOp::create(b, reshapeToRows(b, table, 1), rows,
-                                              values, *mode);
+    Value updated = EmbeddingUpdateOp::create(b, reshapeToRows(b, table, 1),
+                                              rows, values, *mode);
     if (getRank(table) == 2)
       return {castTo(b, updated, table.getType())};
     return {reshapeTo(b, updated, table.getType(), b.dims(table))};
@@ -165,13 +170,14 @@ static Value buildRows(ElementBuilder &b, const Scatter &scatter,
       Int index = widenId(b, b.read(scatter.indices, where));
       place[dimension] += index;
       culprit = select(inside, index, culprit);
-      inside &= (index >= 0) & (UInt(place[dimension]) < UInt(sizes[dimension]));
+      inside &=
+          (index >= 0) & (UInt(place[dimension]) < UInt(sizes[dimension]));
     }
     Int row = b.i64(0);
     for (auto [index, size] : llvm::zip(place, sizes))
       row = row * size + index;
-    Pred counts = scatter.mask ? b.readBits(scatter.mask, batch) != 0
-                               : b.boolean(true);
+    Pred counts =
+        scatter.mask ? b.readBits(scatter.mask, batch) != 0 : b.boolean(true);
     return b.choose(
         inside | !counts, [&] { return select(counts, row, -1).get(); },
         [&] {
@@ -190,14 +196,15 @@ static Value countBelow(ElementBuilder &b, Value sorted, const Int &limit) {
         return b.fold(b.i64(0).get(), steps, [&](const Int &step, Value found) {
           Int more = Int(b, found) + (1 << (steps - 1 - step));
           Int last = b.readIndex(sorted, min(more, count) - 1);
-          return select((more <= count) & (last < number[0]), more, Int(b, found))
+          return select((more <= count) & (last < number[0]), more,
+                        Int(b, found))
               .get();
         });
       });
 }
 
-/// Sorts the updates by their rows. Each element of the table then takes its own
-/// in their order, or in any fixed order if the combiner allows that.
+/// Sorts the updates by their rows. Each element of the table then takes its
+/// own in their order, or in any fixed order if the combiner allows that.
 static Value foldUpdates(ElementBuilder &b, Block &combiner, Value table,
                          Value rows, Value values) {
   Int count = b.dim(rows, 0);
@@ -211,7 +218,8 @@ static Value foldUpdates(ElementBuilder &b, Block &combiner, Value table,
     // The minimum changes nothing, but tells the host how long a run can be.
     Int length = min(b.readIndex(starts, at[0] + 1) - begin, count);
     auto readUpdate = [&](const Int &i) {
-      return b.read(values, {b.readIndex(sorted.getIndices(), begin + i), at[1]});
+      return b.read(values,
+                    {b.readIndex(sorted.getIndices(), begin + i), at[1]});
     };
     Value old = b.readAligned(table, at);
     if (plain && !element.isF16() && !element.isBF16())
@@ -232,7 +240,8 @@ FailureOr<SmallVector<Value>> pluck::lowerScatter(ElementBuilder &b,
   SmallVector<Int> sizes = b.dims(scatter.original),
                    entries = b.dims(scatter.updates);
   SmallVector<Int> batch(ArrayRef(entries).take_front(scatter.batchRank));
-  if (scatter.mask && failed(requireSizes(b, op, scatter.mask, "its mask", batch)))
+  if (scatter.mask &&
+      failed(requireSizes(b, op, scatter.mask, "its mask", batch)))
     return failure();
   if (getRank(scatter.indices) > scatter.batchRank)
     batch.push_back(b.i64(static_cast<int64_t>(scatter.dimensions.size())));

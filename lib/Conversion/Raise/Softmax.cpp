@@ -45,7 +45,8 @@ static SmallVector<MappedTensor> matchStep(Value tensor) {
   if (!fillsInOrder(op) || !llvm::hasNItems(*op.getBlock(), 2))
     return {};
   Operation &step = op.getBlock()->front();
-  if (!isa<OpTy>(step) || op.getBlock()->back().getOperand(0) != step.getResult(0))
+  if (!isa<OpTy>(step) ||
+      op.getBlock()->back().getOperand(0) != step.getResult(0))
     return {};
   SmallVector<MappedTensor> operands;
   for (Value operand : step.getOperands()) {
@@ -140,14 +141,16 @@ static LogicalResult raiseSoftmax(Operation *op, PatternRewriter &rewriter) {
 
   // A softmax of halves is computed in f32 and rounded once, so the conversions
   // around it can go.
-  SmallVector<MappedTensor> rounded = matchStep<arith::TruncFOp>(op->getResult(0));
+  SmallVector<MappedTensor> rounded =
+      matchStep<arith::TruncFOp>(op->getResult(0));
   auto softmax = rounded.empty()
                      ? nullptr
                      : rounded[0].tensor.getDefiningOp<linalg::SoftmaxOp>();
   if (!softmax || !getElementTypeOrSelf(softmax.getInput()).isF32() ||
       softmax.getInput().getType() != softmax.getOutput().getType())
     return failure();
-  SmallVector<MappedTensor> widened = matchStep<arith::ExtFOp>(softmax.getInput());
+  SmallVector<MappedTensor> widened =
+      matchStep<arith::ExtFOp>(softmax.getInput());
   if (widened.empty() ||
       widened[0].tensor.getType() != op->getResult(0).getType() ||
       cast<linalg::LinalgOp>(op).getBlock()->front().hasAttr("roundingmode"))

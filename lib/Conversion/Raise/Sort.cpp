@@ -17,7 +17,8 @@
 using namespace mlir;
 using namespace mlir::pluck;
 
-/// Any comparator can be honoured by trying it on every pair, up to this length.
+/// Any comparator can be honoured by trying it on every pair, up to this
+/// length.
 static constexpr int64_t kMaxComparedLength = 8192;
 
 /// The tensors that `op` sorts, or none if its results are not like them. In
@@ -57,7 +58,8 @@ static OpFoldResult findK(SizeAlgebra &algebra,
     int64_t end = SizeAlgebra::getNumber(algebra.add(start, size)).value_or(-1);
     largest = std::max(largest, end);
     areStatic &= end >= 0;
-    areAlike &= start.empty() && size == algebra.of(first.getMixedSizes()[axis]);
+    areAlike &=
+        start.empty() && size == algebra.of(first.getMixedSizes()[axis]);
   }
   if (areStatic)
     return Builder(first.getContext()).getIndexAttr(largest);
@@ -81,8 +83,8 @@ static bool takesAll(tensor::ExtractSliceOp slice, Value tensor) {
 static LogicalResult raiseSort(Operation *op, PatternRewriter &rewriter) {
   // The older form swaps where its comparator is false, so only one that admits
   // ties is stable. The newer one takes a strict comparator.
-  std::optional<bool> smallest =
-      prefersSmaller(op, /*isStrict=*/op->getNumOperands() > op->getNumResults());
+  std::optional<bool> smallest = prefersSmaller(
+      op, /*isStrict=*/op->getNumOperands() > op->getNumResults());
   int64_t axis = getInteger(op->getAttr("dimension")).value_or(-1);
   if (getSorted(op).size() != 2 || !smallest)
     return failure();
@@ -111,8 +113,8 @@ static LogicalResult raiseSort(Operation *op, PatternRewriter &rewriter) {
   OpFoldResult k =
       usesAll || slices.empty() ? nullptr : findK(algebra, slices, axis);
 
-  SmallVector<Value> results =
-      buildBefore(rewriter, k ? slices.front() : op, false, [&](TensorBuilder &b) {
+  SmallVector<Value> results = buildBefore(
+      rewriter, k ? slices.front() : op, false, [&](TensorBuilder &b) {
         b.setLoc(op->getLoc());
         SmallVector<Value> best =
             TopKOp::create(b, scores, k ? k : b.toSize(b.dim(scores, axis)),
@@ -120,8 +122,9 @@ static LogicalResult raiseSort(Operation *op, PatternRewriter &rewriter) {
                            TopKClauses{.smallest = *smallest, .dim = axis})
                 ->getResults();
         if (!k)
-          return SmallVector<Value>{castTo(b, best[0], scores.getType()),
-                                    castTo(b, best[1], op->getResultTypes()[1])};
+          return SmallVector<Value>{
+              castTo(b, best[0], scores.getType()),
+              castTo(b, best[1], op->getResultTypes()[1])};
         return best;
       });
   if (!k) {
@@ -130,7 +133,8 @@ static LogicalResult raiseSort(Operation *op, PatternRewriter &rewriter) {
   }
   for (tensor::ExtractSliceOp slice : slices) {
     Value best = results[cast<OpResult>(slice.getSource()).getResultNumber()];
-    rewriter.modifyOpInPlace(slice, [&] { slice.getSourceMutable().assign(best); });
+    rewriter.modifyOpInPlace(slice,
+                             [&] { slice.getSourceMutable().assign(best); });
     rewriter.setInsertionPoint(slice);
     if (takesAll(slice, best))
       rewriter.replaceOp(slice, rewriter.createOrFold<tensor::CastOp>(
@@ -158,9 +162,9 @@ static bool mirrors(Block &body, Value left, Value right, int depth = 0) {
   return b && depth < 12 && a->getNumResults() == 1 &&
          a->getName() == b->getName() && left.getType() == right.getType() &&
          a->getAttrDictionary() == b->getAttrDictionary() &&
-         llvm::equal(a->getOperands(), b->getOperands(), [&](Value x, Value y) {
-           return mirrors(body, x, y, depth + 1);
-         });
+         llvm::equal(
+             a->getOperands(), b->getOperands(),
+             [&](Value x, Value y) { return mirrors(body, x, y, depth + 1); });
 }
 
 namespace {
@@ -201,7 +205,8 @@ static SmallVector<Value> readPair(ElementBuilder &b, Operation *op,
 }
 
 /// Scores that top-k ranks as the comparator ranks the elements.
-static Value buildKeys(ElementBuilder &b, Operation *op, const KeyOrder &order) {
+static Value buildKeys(ElementBuilder &b, Operation *op,
+                       const KeyOrder &order) {
   Block &body = op->getRegion(0).front();
   Value key = order.compare->getOperand(order.side);
   Type type = key.getType();
@@ -210,8 +215,9 @@ static Value buildKeys(ElementBuilder &b, Operation *op, const KeyOrder &order) 
       argument && argument.getOwner() == &body && isRanked)
     return op->getOperand(argument.getArgNumber() / 2);
   if (!isRanked)
-    type = type.isIndex() || type.getIntOrFloatBitWidth() >= 32 ? b.getI64Type()
-                                                                : b.getI32Type();
+    type = type.isIndex() || type.getIntOrFloatBitWidth() >= 32
+               ? b.getI64Type()
+               : b.getI32Type();
   SmallVector<Int> sizes = b.dims(op->getOperand(0));
   return b.elements(b.getKnownType(type, sizes), sizes, [&](ArrayRef<Int> at) {
     IRMapping mapping;
@@ -226,7 +232,8 @@ static Value buildKeys(ElementBuilder &b, Operation *op, const KeyOrder &order) 
   });
 }
 
-/// For each element, how many of its row the comparator puts strictly before it.
+/// For each element, how many of its row the comparator puts strictly before
+/// it.
 static Value buildRanks(ElementBuilder &b, Operation *op, int64_t axis) {
   SmallVector<Int> sizes = b.dims(op->getOperand(0));
   b.require(sizes[axis] <= kMaxComparedLength,

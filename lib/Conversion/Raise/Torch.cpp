@@ -10,12 +10,12 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Conversion/Raise/Raise.h"
 #include "Conversion/Raise/Torch.h"
-#include "mlir/IR/Matchers.h"
+#include "Conversion/Raise/Raise.h"
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
+#include "mlir/IR/Matchers.h"
 #include "llvm/Support/Regex.h"
 
 using namespace mlir;
@@ -85,7 +85,8 @@ Int pluck::toSize(TensorBuilder &b, Value value) {
   Operation *op = value.getDefiningOp();
   if (std::optional<int64_t> number = getTorchInteger(value))
     return b.i64(*number);
-  if (isOp(op, "torch_c.from_i64", 1) && op->getOperand(0).getType().isInteger(64))
+  if (isOp(op, "torch_c.from_i64", 1) &&
+      op->getOperand(0).getType().isInteger(64))
     return {b, op->getOperand(0)};
   if (isOp(op, "torch.aten.size.int", 2))
     if (RankedTensorType type = getBuiltinType(op->getOperand(0)))
@@ -212,7 +213,8 @@ static LogicalResult raiseSort(Operation *op, PatternRewriter &rewriter) {
 }
 
 /// Joins a raised op to the neighbours that torch-mlir has lowered.
-static LogicalResult cancelConversions(Operation *op, PatternRewriter &rewriter) {
+static LogicalResult cancelConversions(Operation *op,
+                                       PatternRewriter &rewriter) {
   Operation *source =
       isOp(op, kToBuiltin, 1) ? op->getOperand(0).getDefiningOp() : nullptr;
   if (!isOp(source, kFromBuiltin, 1) ||

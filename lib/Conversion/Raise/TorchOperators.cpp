@@ -22,11 +22,11 @@ namespace {
 struct Schema {
   StringLiteral name;
   /// PyTorch's arguments in order, as `kind:name`. The kinds are a tensor, a
-  /// size, an integer, a float, a unit attribute, and a word. One without a name
-  /// changes nothing here.
+  /// size, an integer, a float, a unit attribute, and a word. One without a
+  /// name changes nothing here.
   StringLiteral arguments;
-  /// The op's operands in order. A size is `dynamic_` there, and `static_` as an
-  /// attribute.
+  /// The op's operands in order. A size is `dynamic_` there, and `static_` as
+  /// an attribute.
   StringLiteral operands;
 };
 } // namespace
@@ -42,7 +42,8 @@ struct Schema {
 
 static constexpr Schema kSchemas[] = {
     {"top_k",
-     "t:scores s:k i:dim u:largest u:sorted w:ties w:order t:starts t:lengths w:",
+     "t:scores s:k i:dim u:largest u:sorted w:ties w:order t:starts t:lengths "
+     "w:",
      "scores k starts lengths"},
     {"embedding_lookup", "t:table t:ids s:offset i: u: u:", "table ids offset"},
     {"embedding_lookup_grad", LOOKUP_GRAD},
@@ -56,7 +57,8 @@ static constexpr Schema kSchemas[] = {
      "t:grad t:table t:ids t:offsets s:offset i:padding_idx",
      "grad table ids offsets offset"},
     {"embedding_renorm", "t:table t:ids f:max_norm f:norm_type", "table ids"},
-    {"embedding_update", "t:table t:ids t:values w:mode f:static_scale s:offset",
+    {"embedding_update",
+     "t:table t:ids t:values w:mode f:static_scale s:offset",
      "table ids values scale offset"},
     {"moe_gate",
      "t:logits i:k w:score t:bias i:groups i:keep_groups u:renormalize f:scale",
@@ -85,7 +87,8 @@ static Attribute getWord(Builder &b, StringRef op, StringRef name,
     return op == "embedding_update" ? wrap(symbolizeUpdateMode(word))
                                     : wrap(symbolizeBagMode(word));
   if (name == "ties" || name == "order")
-    return name == "ties" ? wrap(symbolizeTies(word)) : wrap(symbolizeOrder(word));
+    return name == "ties" ? wrap(symbolizeTies(word))
+                          : wrap(symbolizeOrder(word));
   return name == "score" ? wrap(symbolizeScore(word))
                          : wrap(symbolizeIdxType(word));
 }
@@ -99,7 +102,8 @@ static FloatAttr getTorchFloat(Value value) {
   if (isOp(op, "torch_c.from_f64", 1))
     matchPattern(op->getOperand(0), m_Constant(&number));
   if (std::optional<int64_t> integer = getTorchInteger(value))
-    return Builder(value.getContext()).getF64FloatAttr(static_cast<double>(*integer));
+    return Builder(value.getContext())
+        .getF64FloatAttr(static_cast<double>(*integer));
   return number;
 }
 
@@ -181,7 +185,8 @@ Operation *Call::create(Location loc, const Schema &schema, TypeRange results,
 static LogicalResult raiseOperator(Operation *op, PatternRewriter &rewriter) {
   auto called = dyn_cast_if_present<StringAttr>(op->getAttr("name"));
   const Schema *schema = llvm::find_if(kSchemas, [&](const Schema &candidate) {
-    return called && called.getValue() == ("torch.pluck." + candidate.name).str();
+    return called &&
+           called.getValue() == ("torch.pluck." + candidate.name).str();
   });
   Call call;
   if (schema == std::end(kSchemas) || failed(call.read(op, *schema)))
@@ -196,13 +201,15 @@ static LogicalResult raiseOperator(Operation *op, PatternRewriter &rewriter) {
   if (llvm::is_contained(types, Type()))
     return rewriter.notifyMatchFailure(op, "a result has no builtin type");
 
-  // In Python, a pattern that all batches and heads share may be one-dimensional.
+  // In Python, a pattern that all batches and heads share may be
+  // one-dimensional.
   auto getType = [&](StringRef name, Value operand) -> Type {
     RankedTensorType type = getBuiltinType(operand);
     if (!type)
       return rewriter.getIndexType();
     bool isShared = schema->name.starts_with("sparse_attention") &&
-                    (name == "offsets" || name == "columns") && type.getRank() == 1;
+                    (name == "offsets" || name == "columns") &&
+                    type.getRank() == 1;
     return isShared ? type.clone({1, 1, type.getDimSize(0)}) : type;
   };
   {
@@ -232,7 +239,8 @@ static LogicalResult raiseOperator(Operation *op, PatternRewriter &rewriter) {
                                {b.i64(1), b.i64(1), b.dim(tensor, 0)});
             }));
         return llvm::map_to_vector(
-            llvm::zip(raised->getResults(), last->getResults()), [&](auto pair) {
+            llvm::zip(raised->getResults(), last->getResults()),
+            [&](auto pair) {
               return fromBuiltin(b, std::get<0>(pair), std::get<1>(pair));
             });
       }));

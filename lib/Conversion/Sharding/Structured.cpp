@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Conversion/Sharding/Cut.h"
 #include "Analysis/Structured.h"
+#include "Conversion/Sharding/Cut.h"
 #include "mlir/Dialect/Linalg/Utils/Utils.h"
 #include "mlir/IR/Matchers.h"
 

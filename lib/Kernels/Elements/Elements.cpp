@@ -81,7 +81,8 @@ static Value findMostTerms(scf::ForOp loop) {
   if (auto least = loop.getUpperBound().getDefiningOp<arith::MinSIOp>())
     llvm::append_range(bounds, least->getOperands());
   for (Value bound : bounds)
-    if (!loop->getParentOp()->isAncestor(bound.getParentRegion()->getParentOp()))
+    if (!loop->getParentOp()->isAncestor(
+            bound.getParentRegion()->getParentOp()))
       return bound;
   return nullptr;
 }

@@ -16,8 +16,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Kernels/Collectives/MatrixTile.h"
 #include "Dialect/Pluck/IR/Elements.h"
+#include "Kernels/Collectives/MatrixTile.h"
 #include "Kernels/Emitters.h"
 
 namespace mlir::pluck::kernels {
@@ -43,8 +43,7 @@ struct Matrix {
 
 class ProductKernel {
 public:
-  ProductKernel(Kernel &k, linalg::LinalgOp op,
-                const ProductLoops &dims,
+  ProductKernel(Kernel &k, linalg::LinalgOp op, const ProductLoops &dims,
                 ArrayRef<Int> loopSizes);
   void emit();
 
@@ -67,8 +66,7 @@ private:
 } // namespace
 
 ProductKernel::ProductKernel(Kernel &k, linalg::LinalgOp op,
-                             const ProductLoops &dims,
-                             ArrayRef<Int> loopSizes)
+                             const ProductLoops &dims, ArrayRef<Int> loopSizes)
     : k(k), op(op), dims(dims), loopSizes(loopSizes),
       element(getElementTypeOrSelf(op->getOperand(0))),
       firsts(loopSizes.size(), k.i64(0)),
@@ -208,8 +206,8 @@ void emitProduct(Host &host, linalg::LinalgOp op) {
        llvm::zip(op->getOperands(), op.getIndexingMapsArray()))
     for (unsigned i = 0; i < map.getNumResults(); ++i)
       loopSizes[map.getDimPosition(i)] = host.dim(operand, i);
-  Int blocks = ceilDiv(loopSizes[dims.m], kSide) *
-               ceilDiv(loopSizes[dims.n], kSide);
+  Int blocks =
+      ceilDiv(loopSizes[dims.m], kSide) * ceilDiv(loopSizes[dims.n], kSide);
   for (unsigned loop : dims.batch)
     blocks *= loopSizes[loop];
   Launch shape = {blocks, kThreads};

@@ -5,12 +5,13 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// If the combiner may be applied in any order, a block scans a row. Rows that are
-// too few for the chip are cut into tiles: a first launch gives each tile's total,
-// and in the second each block combines the totals before its own tile.
+// If the combiner may be applied in any order, a block scans a row. Rows that
+// are too few for the chip are cut into tiles: a first launch gives each tile's
+// total, and in the second each block combines the totals before its own tile.
 //
-// One thread goes through a row in order if the combiner is any other, if the row
-// is short, or if many rows lie side by side, so that a warp's loads coalesce.
+// One thread goes through a row in order if the combiner is any other, if the
+// row is short, or if many rows lie side by side, so that a warp's loads
+// coalesce.
 //
 // Shared memory: a total for each warp.
 //
@@ -35,7 +36,8 @@ struct Scan {
     auto axis = static_cast<int64_t>(op.getAxis());
     Value input = op.getInput();
     length = host.dim(input, axis);
-    stride = host.product(input, axis + 1, cast<MemRefType>(input.getType()).getRank());
+    stride = host.product(input, axis + 1,
+                          cast<MemRefType>(input.getType()).getRank());
     rows = select(length > 0, host.product(input, 0, axis) * stride, 0);
   }
 
@@ -47,7 +49,8 @@ struct Scan {
   }
   UInt combine(Kernel &k, const UInt &a, const UInt &b) {
     Value arguments[] = {fromStored(a, type), fromStored(b, type)};
-    return toStored(k, inlineIntoKernel(k, *op.getBody(), arguments, {}).front());
+    return toStored(k,
+                    inlineIntoKernel(k, *op.getBody(), arguments, {}).front());
   }
 
   void emitByThreads();
@@ -76,7 +79,8 @@ void Scan::emitByThreads() {
 
 void Scan::emitByBlocks(TypedAttr neutral, const Int &tiles, Value totals) {
   Int tileLength = ceilDiv(length, tiles);
-  Launch shape = {rows * tiles, roundUp(clamp(tileLength, 1, kMaxThreads), kWarpSize)};
+  Launch shape = {rows * tiles,
+                  roundUp(clamp(tileLength, 1, kMaxThreads), kWarpSize)};
   shape.maxThreads = kMaxThreads;
   auto build = [&](Kernel &k, bool onlySums) {
     // The block's scan needs the neutral element to be zero bits.
@@ -91,24 +95,29 @@ void Scan::emitByBlocks(TypedAttr neutral, const Int &tiles, Value totals) {
     auto place = [&](const UInt &i) { return start + Int(i) * k.arg(stride); };
     auto scanTile = [&](auto emit) {
       return blockExclusiveScan(
-          k, UInt(clamp(k.arg(length) - first, 0, k.arg(tileLength))), flip.type(),
-          [&](const UInt &i) { return k.input(op.getInput())[place(i)] ^ flip; },
+          k, UInt(clamp(k.arg(length) - first, 0, k.arg(tileLength))),
+          flip.type(),
+          [&](const UInt &i) {
+            return k.input(op.getInput())[place(i)] ^ flip;
+          },
           join, emit);
     };
     if (onlySums) {
       UInt total = scanTile(ignore);
-      k.when(k.thread() == 0, [&] { k.output(totals).store(k.block(), total); });
+      k.when(k.thread() == 0,
+             [&] { k.output(totals).store(k.block(), total); });
       return;
     }
     Var<UInt> earlier = flip.like(0);
     k.when(k.arg(tiles) > 1, [&] {
       earlier = blockExclusiveScan(
           k, tile, flip.type(),
-          [&](const UInt &i) { return k.input(totals)[k.block() - tile + i]; }, join,
-          ignore);
+          [&](const UInt &i) { return k.input(totals)[k.block() - tile + i]; },
+          join, ignore);
     });
     scanTile([&](const UInt &i, const UInt &before, const UInt &own) {
-      k.output(op.getOutput()).store(place(i), join(join(earlier, before), own) ^ flip);
+      k.output(op.getOutput())
+          .store(place(i), join(join(earlier, before), own) ^ flip);
     });
   };
   host.when(tiles > 1, [&] {
@@ -126,16 +135,15 @@ void emitScan(Host &host, ScanOp op) {
   TypedAttr neutral = isa<arith::AddFOp>(combiner)
                           ? host.getFloatAttr(scan.type, -0.0)
                           : *arith::getNeutralElement(combiner);
-  Int tiles = clamp(min(scan.length / kTileLength,
-                        2 * kMultiprocessors / max(scan.rows, 1)),
-                    1, kMaxThreads);
+  Int tiles = clamp(
+      min(scan.length / kTileLength, 2 * kMultiprocessors / max(scan.rows, 1)),
+      1, kMaxThreads);
   Value totals = host.scratch(getStorageType(scan.type),
                               select(tiles > 1, scan.rows * tiles, 0));
-  host.when(
-      (scan.length <= kShortRow) |
-          ((scan.stride >= kWarpSize) & (scan.rows >= 32 * kMultiprocessors)),
-      [&] { scan.emitByThreads(); },
-      [&] { scan.emitByBlocks(neutral, tiles, totals); });
+  host.when((scan.length <= kShortRow) | ((scan.stride >= kWarpSize) &
+                                          (scan.rows >= 32 * kMultiprocessors)),
+            [&] { scan.emitByThreads(); },
+            [&] { scan.emitByBlocks(neutral, tiles, totals); });
 }
 
 } // namespace mlir::pluck::kernels

@@ -26,7 +26,8 @@ struct CUevent_st {};
 /// The captures that this thread began, unless they are relaxed.
 static thread_local std::vector<CUgraph_st *> strictCaptures;
 
-static thread_local CUstreamCaptureMode threadMode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+static thread_local CUstreamCaptureMode threadMode =
+    CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 /// Null for a default stream.
 static CUstream_st *resolve(CUstream stream) {

@@ -102,7 +102,8 @@ std::string pluck::emitHeader(const CInterface &interface, bool isForCPU) {
        << entry.getSignature() << ";\n";
   }
   if (interface.takesWeights)
-    os << llvm::formatv(kSetWeights, interface.prefix, isForCPU ? "host" : "device");
+    os << llvm::formatv(kSetWeights, interface.prefix,
+                        isForCPU ? "host" : "device");
   os << llvm::formatv(kClosing, interface.prefix);
   return text;
 }

@@ -190,8 +190,8 @@ static std::string nameArgument(BlockArgument argument, StringSet<> &taken) {
   return "arg" + std::to_string(argument.getArgNumber());
 }
 
-FailureOr<CInterface> pluck::buildCInterface(ModuleOp program,
-                                             StringRef prefix, bool takesWeights) {
+FailureOr<CInterface> pluck::buildCInterface(ModuleOp program, StringRef prefix,
+                                             bool takesWeights) {
   CInterface interface;
   interface.takesWeights = takesWeights;
   interface.prefix = toIdentifier(prefix);

@@ -64,7 +64,8 @@ struct CInterface {
 
 /// Names the public functions of a program on tensors. Characters that C does
 /// not allow become underscores, and names that collide are an error.
-FailureOr<CInterface> buildCInterface(ModuleOp program, StringRef prefix, bool takesWeights);
+FailureOr<CInterface> buildCInterface(ModuleOp program, StringRef prefix,
+                                      bool takesWeights);
 
 /// The C type of a scalar or an element: `void` where C has none.
 StringRef getCType(Type type);

@@ -12,10 +12,10 @@
 
 #include "Conversion/HostToEmitC/CText.h"
 #include "Dialect/Pluck/IR/Elements.h"
-#include "llvm/Support/Base64.h"
 #include "Target/C/Interface.h"
 #include "mlir/Target/Cpp/CppEmitter.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Base64.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/InterleavedRange.h"
 
@@ -117,7 +117,8 @@ static void emitConstants(raw_ostream &os, StringRef bytes) {
   os << "static const size_t pluck_constants_bytes = " << bytes.size()
      << ";\nstatic const char *const pluck_constants_text[] = {\n";
   for (size_t i = 0; i < bytes.size(); i += kLineBytes)
-    os << "    \"" << llvm::encodeBase64(bytes.substr(i, kLineBytes)) << "\",\n";
+    os << "    \"" << llvm::encodeBase64(bytes.substr(i, kLineBytes))
+       << "\",\n";
   os << "    NULL,\n};\n\n" << kConstantsRuntime << '\n';
 }
 
@@ -297,7 +298,8 @@ FailureOr<std::string> pluck::emitSource(const CInterface &interface,
     if (parts.isForCPU)
       os << "#define " << kWeightsPool << ' '
          << getCPUCallbackSymbol(interface, kWeightsPool) << '\n';
-    os << "static const size_t pluck_weights_bytes = " << parts.weightsBytes << ";\n\n"
+    os << "static const size_t pluck_weights_bytes = " << parts.weightsBytes
+       << ";\n\n"
        << kWeightsRuntime << '\n';
   }
   if (failed(emitc::translateToCpp(parts.hostCode, os)))
@@ -307,16 +309,18 @@ FailureOr<std::string> pluck::emitSource(const CInterface &interface,
     emitEntry(os, interface, number, parts.isForCPU);
   }
   if (interface.takesWeights)
-    os << formatv("\npluck_status {0}_set_weights(const void *file, size_t bytes) {{\n"
-                  "  return pluck_set_weights(file, bytes);\n}\n",
-                  interface.prefix);
-  os << formatv("\npluck_status {0}_load(void) {{ {1} }\n"
-                "\npluck_status {0}_check(void *stream) {{ return "
-                "pluck_check(stream); }\n"
-                "\nconst char *{0}_error(void) {{ return pluck_message; }\n",
-                interface.prefix,
-                parts.constants.empty()
-                    ? "return pluck_load();"
-                    : "CUdeviceptr address; return pluck_load_constants(&address);");
+    os << formatv(
+        "\npluck_status {0}_set_weights(const void *file, size_t bytes) {{\n"
+        "  return pluck_set_weights(file, bytes);\n}\n",
+        interface.prefix);
+  os << formatv(
+      "\npluck_status {0}_load(void) {{ {1} }\n"
+      "\npluck_status {0}_check(void *stream) {{ return "
+      "pluck_check(stream); }\n"
+      "\nconst char *{0}_error(void) {{ return pluck_message; }\n",
+      interface.prefix,
+      parts.constants.empty()
+          ? "return pluck_load();"
+          : "CUdeviceptr address; return pluck_load_constants(&address);");
   return text;
 }

@@ -122,7 +122,9 @@ def measure(word: str) -> list[list[str]]:
     x = torch.randn(1, 4)
     for name, tiny in [("NumPy", x.numpy()), ("PyTorch", x)]:
         if word in "overhead":
-            own, peer = median_seconds([partial(pluck.top_k, tiny, 2), partial(torch.topk, x, 2)], 200)
+            own, peer = median_seconds(
+                [partial(pluck.top_k, tiny, 2), partial(torch.topk, x, 2)], 200
+            )
             lines.append(
                 [f"overhead: top-k of 4 from {name}", f"{own * 1e6:.1f}", f"{peer * 1e6:.1f}", ""]
             )

@@ -95,8 +95,8 @@ Value inlineElement(OpBuilder &builder, linalg::GenericOp op,
 /// so each target repeats it.
 void widenHalves(Operation *op);
 
-/// On a module after `--pluck-pool-constants`, the globals that hold the bytes of
-/// the constants in the generated files, and those of the weights' file.
+/// On a module after `--pluck-pool-constants`, the globals that hold the bytes
+/// of the constants in the generated files, and those of the weights' file.
 inline constexpr StringLiteral kConstantsPool = "pluck_constants";
 inline constexpr StringLiteral kWeightsPool = "pluck_weights";
 /// The most bytes of a constant that is never among the weights.

@@ -39,7 +39,8 @@ LogicalResult pluck::convertBranch(scf::IfOp op,
       if (!isOutside(x) || !isOutside(y))
         return op.emitOpError("requires the scalars and sizes that it gives to "
                               "follow from the arguments' sizes and scalars");
-      chosen.push_back(builder.createOrFold<arith::SelectOp>(op.getCondition(), x, y));
+      chosen.push_back(
+          builder.createOrFold<arith::SelectOp>(op.getCondition(), x, y));
     }
     if (!type) {
       result.replaceAllUsesWith(chosen.front());
@@ -64,8 +65,9 @@ LogicalResult pluck::convertBranch(scf::IfOp op,
     Operation *yield = side.front().getTerminator();
     yield->setOperands(llvm::map_to_vector(
         numbers, [&](unsigned number) { return yield->getOperand(number); }));
-    auto loop = scf::ForOp::create(builder, bounds[i], bounds[i + 1], one, carried,
-                                   [](OpBuilder &, Location, Value, ValueRange) {});
+    auto loop =
+        scf::ForOp::create(builder, bounds[i], bounds[i + 1], one, carried,
+                           [](OpBuilder &, Location, Value, ValueRange) {});
     loop.getBody()->getOperations().splice(loop.getBody()->end(),
                                            side.front().getOperations());
     for (auto [tensor, result] : llvm::zip(carried, loop.getResults())) {

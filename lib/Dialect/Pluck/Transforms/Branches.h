@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// A tensor keeps one buffer through a loop, and the plan knows its size. So this
-// leaves the later passes only one kind of control flow.
+// A tensor keeps one buffer through a loop, and the plan knows its size. So
+// this leaves the later passes only one kind of control flow.
 //
 //===----------------------------------------------------------------------===//
 
@@ -18,8 +18,9 @@
 namespace mlir::pluck {
 
 /// Replaces `op` by a loop for each side, which runs once or never. Scalars and
-/// checks move before the loops, so they must be harmless on the side that is not
-/// taken. `sizes` has the sizes of each tensor, and gets those of the results.
+/// checks move before the loops, so they must be harmless on the side that is
+/// not taken. `sizes` has the sizes of each tensor, and gets those of the
+/// results.
 LogicalResult convertBranch(scf::IfOp op,
                             DenseMap<Value, SmallVector<Value>> &sizes);
 

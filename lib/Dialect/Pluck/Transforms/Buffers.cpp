@@ -134,8 +134,8 @@ public:
       };
       Value isZero = builder.createOrFold<arith::CmpIOp>(
           arith::CmpIPredicate::eq, operands[1], constant(0));
-      operands[1] =
-          builder.createOrFold<arith::SelectOp>(isZero, constant(1), operands[1]);
+      operands[1] = builder.createOrFold<arith::SelectOp>(isZero, constant(1),
+                                                          operands[1]);
     }
     Operation *copy = builder.clone(*op);
     copy->setOperands(operands);

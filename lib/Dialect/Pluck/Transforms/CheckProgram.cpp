@@ -6,9 +6,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Dialect/Pluck/IR/Collectives.h"
-#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "Dialect/Pluck/IR/Elements.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -29,12 +29,13 @@ static bool isDeviceTensor(Type type) {
          isStorable(cast<ShapedType>(type).getElementType());
 }
 
-/// Why an op that the front ends are known to write cannot be compiled. Empty for
-/// any other.
+/// Why an op that the front ends are known to write cannot be compiled. Empty
+/// for any other.
 static std::string explain(Operation *op) {
   StringRef dialect = op->getName().getDialectNamespace();
   if (dialect == "ml_program")
-    return "a program keeps no state between calls. torch-mlir keeps the seed of "
+    return "a program keeps no state between calls. torch-mlir keeps the seed "
+           "of "
            "its random numbers this way; pass such numbers in as an argument";
   if (dialect == "complex")
     return "Pluck has no complex numbers";
@@ -84,11 +85,12 @@ static LogicalResult checkOp(Operation *op) {
              << " is not a dense tensor of rank 8 at most, of i1 or of "
              << "numbers of 8 to 64 bits";
   if (isa<tensor::ExtractOp>(op) || op->hasAttr(kGuardAttr))
-    return emitError(op->getLoc(),
-                     "'tensor.extract' op cannot be compiled here: the host "
-                     "never reads a tensor, so no size, bound, branch or clause "
-                     "may depend on one's contents, as the size of nonzero's "
-                     "result or of x[mask] does");
+    return emitError(
+        op->getLoc(),
+        "'tensor.extract' op cannot be compiled here: the host "
+        "never reads a tensor, so no size, bound, branch or clause "
+        "may depend on one's contents, as the size of nonzero's "
+        "result or of x[mask] does");
   if (auto loop = dyn_cast<scf::ForOp>(op);
       (loop && !loop.getUnsignedCmp()) || isa<scf::IfOp>(op))
     return success(llvm::all_of(op->getRegions(), [](Region &region) {
@@ -120,8 +122,9 @@ static LogicalResult checkOp(Operation *op) {
     return refuse(op, "its callee must have a body of one block, and must not "
                       "be recursive");
   if (isa<linalg::LinalgOp>(op))
-    return refuse(op, "its results must be tensors, whose indexing maps name the "
-                      "same loops once each, and hold nothing else but 0");
+    return refuse(op,
+                  "its results must be tensors, whose indexing maps name the "
+                  "same loops once each, and hold nothing else but 0");
   if (isa<tensor::ReshapeOp>(op))
     return refuse(op, "its shape must be a constant or a tensor.from_elements, "
                       "since the host never reads a tensor");
@@ -129,9 +132,10 @@ static LogicalResult checkOp(Operation *op) {
       isa_and_present<arith::ArithDialect, math::MathDialect>(op->getDialect()))
     return refuse(op, "sizes and bounds may use only arith on integer, f32 and "
                       "f64 scalars");
-  return refuse(op, "a function may hold Pluck's ops, linalg's structured ops and "
-                    "softmax, tensor's reshapes, slices, pads and concatenations, "
-                    "constants, arith, math, calls, cf.assert, scf.for and scf.if");
+  return refuse(op,
+                "a function may hold Pluck's ops, linalg's structured ops and "
+                "softmax, tensor's reshapes, slices, pads and concatenations, "
+                "constants, arith, math, calls, cf.assert, scf.for and scf.if");
 }
 
 static LogicalResult checkFunction(func::FuncOp function) {

@@ -5,10 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "Dialect/Pluck/Transforms/Branches.h"
 #include "Dialect/Pluck/IR/Elements.h"
-#include "llvm/Support/SaveAndRestore.h"
+#include "Dialect/Pluck/Transforms/Branches.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -18,6 +17,7 @@
 #include "pluck/Dialect/Pluck/IR/Operator.h"
 #include "pluck/Dialect/Pluck/Transforms/Passes.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace mlir::pluck {
 #define GEN_PASS_DEF_INSERTSHAPECHECKSPASS
@@ -189,8 +189,9 @@ void Checker::checkBranch(scf::IfOp op) {
         op.getCondition(),
         arith::ConstantIntOp::create(builder, &side == &op.getThenRegion(), 1));
     llvm::SaveAndRestore saved(
-        isSkipped,
-        isSkipped ? builder.createOrFold<arith::OrIOp>(isSkipped, isOther) : isOther);
+        isSkipped, isSkipped
+                       ? builder.createOrFold<arith::OrIOp>(isSkipped, isOther)
+                       : isOther);
     for (Operation *inner :
          SmallVector<Operation *>(llvm::make_pointer_range(side.getOps())))
       visit(inner);
@@ -232,10 +233,11 @@ void Checker::checkDivision(Operation *op, bool isSigned) {
             "overflows");
   }
   if (isSkipped)
-    op->setOperand(1, builder.createOrFold<arith::SelectOp>(
-                          isSkipped,
-                          arith::ConstantOp::create(builder, builder.getOneAttr(type)),
-                          op->getOperand(1)));
+    op->setOperand(
+        1, builder.createOrFold<arith::SelectOp>(
+               isSkipped,
+               arith::ConstantOp::create(builder, builder.getOneAttr(type)),
+               op->getOperand(1)));
 }
 
 void Checker::visit(Operation *op) {

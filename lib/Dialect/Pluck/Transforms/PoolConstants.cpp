@@ -6,12 +6,12 @@
 //===----------------------------------------------------------------------===//
 
 #include "Dialect/Pluck/IR/Elements.h"
-#include "llvm/ADT/CachedHashString.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/AsmState.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "pluck/Dialect/Pluck/IR/Operator.h"
 #include "pluck/Dialect/Pluck/Transforms/Passes.h"
+#include "llvm/ADT/CachedHashString.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/Endian.h"
 #include "llvm/Support/JSON.h"
@@ -52,8 +52,9 @@ private:
 } // namespace
 
 size_t Pool::add(StringRef bytes, ShapedType type) {
-  auto [piece, isNew] = pieces.try_emplace(
-      llvm::CachedHashStringRef(bytes), Piece{llvm::alignTo(size, kAlignment), type});
+  auto [piece, isNew] =
+      pieces.try_emplace(llvm::CachedHashStringRef(bytes),
+                         Piece{llvm::alignTo(size, kAlignment), type});
   if (isNew)
     size = piece->second.offset + bytes.size();
   return piece->second.offset;
@@ -63,20 +64,22 @@ size_t Pool::add(StringRef bytes, ShapedType type) {
 static std::string getTypeName(Type type) {
   std::string width = std::to_string(type.getIntOrFloatBitWidth());
   return llvm::TypeSwitch<Type, std::string>(type)
-      .Case<Float16Type, Float32Type, Float64Type>([&](Type) { return "F" + width; })
+      .Case<Float16Type, Float32Type, Float64Type>(
+          [&](Type) { return "F" + width; })
       .Case([](BFloat16Type) { return "BF16"; })
       .Case([](Float8E4M3FNType) { return "F8_E4M3"; })
       .Case([](Float8E5M2Type) { return "F8_E5M2"; })
       .Case([&](IntegerType integer) -> std::string {
-        return width == "1" ? "BOOL" : (integer.isUnsigned() ? "U" : "I") + width;
+        return width == "1" ? "BOOL"
+                            : (integer.isUnsigned() ? "U" : "I") + width;
       })
       .Default("U" + width);
 }
 
 std::string Pool::getFileHeader() const {
   llvm::json::Object entries;
-  auto describe = [&](const Twine &name, std::string type, ArrayRef<int64_t> shape,
-                      size_t begin, size_t end) {
+  auto describe = [&](const Twine &name, std::string type,
+                      ArrayRef<int64_t> shape, size_t begin, size_t end) {
     entries[name.str()] =
         llvm::json::Object{{"dtype", std::move(type)},
                            {"shape", llvm::json::Array(shape)},
@@ -87,8 +90,8 @@ std::string Pool::getFileHeader() const {
     const auto &[bytes, piece] = entry;
     // The format allows no gaps.
     if (piece.offset > end)
-      describe("padding" + Twine(i), "U8", static_cast<int64_t>(piece.offset - end),
-               end, piece.offset);
+      describe("padding" + Twine(i), "U8",
+               static_cast<int64_t>(piece.offset - end), end, piece.offset);
     end = piece.offset + bytes.size();
     describe("constant" + Twine(i), getTypeName(piece.type.getElementType()),
              piece.type.getShape(), piece.offset, end);
@@ -96,7 +99,8 @@ std::string Pool::getFileHeader() const {
   std::string header(sizeof(uint64_t), '\0');
   llvm::raw_string_ostream(header) << llvm::json::Value(std::move(entries));
   header.resize(llvm::alignTo(header.size(), kPoolAlignment), ' ');
-  llvm::support::endian::write64le(header.data(), header.size() - sizeof(uint64_t));
+  llvm::support::endian::write64le(header.data(),
+                                   header.size() - sizeof(uint64_t));
   return header;
 }
 
@@ -115,21 +119,24 @@ memref::GlobalOp Pool::createGlobal(ModuleOp module, StringRef name,
       builder, module.getLoc(), name, builder.getStringAttr("private"),
       MemRefType::get({count}, builder.getI8Type()),
       DenseResourceElementsAttr::get(
-          RankedTensorType::get({count}, builder.getI8Type()), name, std::move(blob)),
+          RankedTensorType::get({count}, builder.getI8Type()), name,
+          std::move(blob)),
       /*constant=*/true, builder.getI64IntegerAttr(kPoolAlignment));
 }
 
-/// The elements as memory holds them: every one, and a byte of 0 or 1 for an i1.
+/// The elements as memory holds them: every one, and a byte of 0 or 1 for an
+/// i1.
 static StringRef getBytes(ElementsAttr data, std::deque<std::string> &storage) {
   auto dense = dyn_cast<DenseElementsAttr>(data);
-  ArrayRef<char> raw =
-      dense ? dense.getRawData() : cast<DenseResourceElementsAttr>(data).getData();
+  ArrayRef<char> raw = dense ? dense.getRawData()
+                             : cast<DenseResourceElementsAttr>(data).getData();
   if (data.getElementType().isInteger(1)) {
     std::string &bytes = storage.emplace_back();
     if (dense)
       llvm::append_range(bytes, dense.getValues<bool>());
     else
-      llvm::append_range(bytes, llvm::map_range(raw, [](char c) { return c != 0; }));
+      llvm::append_range(bytes,
+                         llvm::map_range(raw, [](char c) { return c != 0; }));
     return bytes;
   }
   if (!dense || !dense.isSplat())
@@ -152,7 +159,8 @@ void PoolConstants::runOnOperation() {
   if (module.lookupSymbol(kConstantsPool) || module.lookupSymbol(kWeightsPool))
     return;
   llvm::MapVector<Attribute, SmallVector<memref::GetGlobalOp>> uses;
-  module.walk([&](memref::GetGlobalOp use) { uses[use.getNameAttr()].push_back(use); });
+  module.walk(
+      [&](memref::GetGlobalOp use) { uses[use.getNameAttr()].push_back(use); });
 
   struct Constant {
     memref::GlobalOp global;
@@ -163,7 +171,8 @@ void PoolConstants::runOnOperation() {
   SmallVector<Constant> constants;
   std::deque<std::string> storage;
   size_t heldBytes = 0;
-  for (auto global : llvm::make_early_inc_range(module.getOps<memref::GlobalOp>())) {
+  for (auto global :
+       llvm::make_early_inc_range(module.getOps<memref::GlobalOp>())) {
     ElementsAttr data = global.getConstantInitValue();
     if (!isa_and_present<DenseElementsAttr, DenseResourceElementsAttr>(data) ||
         !isStorable(data.getElementType()) || global.isPublic())
@@ -186,7 +195,8 @@ void PoolConstants::runOnOperation() {
         pools[constant.isWeight].add(constant.bytes, constant.global.getType());
   std::string header = pools[1].getFileHeader();
   memref::GlobalOp globals[] = {
-      pools[0].empty() ? nullptr : pools[0].createGlobal(module, kConstantsPool, ""),
+      pools[0].empty() ? nullptr
+                       : pools[0].createGlobal(module, kConstantsPool, ""),
       weights ? pools[1].createGlobal(module, kWeightsPool, header) : nullptr};
 
   // Each function asks for a pool's address once.
@@ -194,7 +204,8 @@ void PoolConstants::runOnOperation() {
   IRRewriter rewriter(&getContext());
   for (auto [global, bytes, isWeight, offset] : constants) {
     for (memref::GetGlobalOp use : uses[FlatSymbolRefAttr::get(global)]) {
-      Operation *function = use->getParentWithTrait<OpTrait::IsIsolatedFromAbove>();
+      Operation *function =
+          use->getParentWithTrait<OpTrait::IsIsolatedFromAbove>();
       Value &base = bases[isWeight][function];
       rewriter.setInsertionPointToStart(&function->getRegion(0).front());
       if (!base)
@@ -205,8 +216,8 @@ void PoolConstants::runOnOperation() {
       Value shift = arith::ConstantIndexOp::create(
           rewriter, use.getLoc(),
           static_cast<int64_t>(offset + (isWeight ? header.size() : 0)));
-      rewriter.replaceOpWithNewOp<memref::ViewOp>(use, use.getType(), base, shift,
-                                                  ValueRange());
+      rewriter.replaceOpWithNewOp<memref::ViewOp>(use, use.getType(), base,
+                                                  shift, ValueRange());
     }
     global.erase();
   }
