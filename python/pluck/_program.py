@@ -55,7 +55,11 @@ def bind(text: str, name: str, number: int, values: list[Any], tensors: Sequence
     arguments = []
     for i, (fields, x) in enumerate(zip(entry["arguments"], values, strict=True)):
         own = KINDS[type(x)] if i in tensors else None
-        if own and (found := own.element(x)) != fields["element"].removeprefix("s"):
+        # An export writes PyTorch's uint8 as i8.
+        taken = (
+            ("i8", "ui8") if fields["element"] == "i8" else (fields["element"].removeprefix("s"),)
+        )
+        if own and (found := own.element(x)) not in taken:
             raise TypeError(f"requires argument {i} to hold {fields['element']}, but found {found}")
         if own and own.gpu(x) != gpu:
             raise ArgumentError(f"requires argument {i} to be on the device of argument {first}")
@@ -123,6 +127,11 @@ class Program(Mapping[str, Function]):
 
 def compile(text: str) -> Program:
     """Compiles MLIR text: now for the CPU, and for a GPU when a call first brings its tensors."""
+    if not isinstance(text, str):
+        raise TypeError(
+            f"requires MLIR text, but found a {type(text).__name__}. "
+            "A module gives it with operation.get_asm(print_generic_op_form=True)"
+        )
     return Program(text)
 
 

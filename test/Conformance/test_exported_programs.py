@@ -109,6 +109,42 @@ def test_plucks_own_ops(dynamic):
     torch.testing.assert_close(pluck.compile(text).main(*inputs), routed(*inputs))
 
 
+def test_sizes_are_computed_around_plucks_own_ops():
+    layer = torch.nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval()
+
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.table, self.layer = torch.nn.Parameter(torch.randn(9, 8)), layer
+
+        def forward(self, ids):
+            rows = self.layer(pluck.embedding_lookup(self.table, ids)).flatten(0, 1)
+            return pluck.top_k(rows / len(rows[0]), ids.shape[0] - 1, 0)[0] / ids.shape[0]
+
+    model = Model().requires_grad_(False)
+    text = pluck.torch.export(
+        model,
+        torch.randint(9, (4, 3)),
+        dynamic_shapes=open_sizes([0])[0],
+        output_type="linalg-on-tensors",
+    )
+    compare(text, model, [torch.randint(9, (6, 3))])
+
+
+def test_what_torch_mlir_cannot_lower_is_named():
+    with pytest.raises(pluck.CompileError, match=r"torch-mlir cannot lower torch\.aten\.linalg_qr"):
+        pluck.torch.export(Call(lambda x: torch.linalg.qr(x)[0]), torch.randn(3, 3))
+
+
+def test_uint8_from_python():
+    def brighten(x):
+        return x.float() / 255, x + 20
+
+    x = torch.tensor([1, 200], dtype=torch.uint8)
+    scaled, brighter = pluck.compile(export(Call(brighten), [x])).main(x)
+    torch.testing.assert_close((scaled, brighter.view(torch.uint8)), brighten(x))
+
+
 def test_plucks_own_ops_in_a_raw_export():
     def recommend(table, ids):
         return pluck.top_k(pluck.embedding_lookup(table, ids), 3)

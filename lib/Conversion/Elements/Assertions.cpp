@@ -21,14 +21,14 @@ using namespace mlir::pluck;
 static Value passChecked(ElementBuilder &b, cf::AssertOp op, Value value,
                          const Int &position) {
   auto compare = op.getArg().getDefiningOp<arith::CmpIOp>();
+  std::string rule = ("the program asserts: " + op.getMsg()).str();
   return b.choose(
       Pred(b, op.getArg()), [&] { return value; },
       [&] {
         return compare
                    ? b.fault(value, position, Int(b, compare.getLhs()).to(64),
-                             "the compared value", op.getMsg())
-                   : b.fault(value, position, b.i64(0), "the condition",
-                             op.getMsg());
+                             "the compared value", rule)
+                   : b.fault(value, position, b.i64(0), "the condition", rule);
       },
       value.getType());
 }

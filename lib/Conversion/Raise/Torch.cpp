@@ -215,9 +215,10 @@ static LogicalResult raiseSort(Operation *op, PatternRewriter &rewriter) {
 /// Joins a raised op to the neighbours that torch-mlir has lowered.
 static LogicalResult cancelConversions(Operation *op,
                                        PatternRewriter &rewriter) {
+  StringRef name = op->getName().getStringRef();
   Operation *source =
-      isOp(op, kToBuiltin, 1) ? op->getOperand(0).getDefiningOp() : nullptr;
-  if (!isOp(source, kFromBuiltin, 1) ||
+      isOp(op, name, 1) ? op->getOperand(0).getDefiningOp() : nullptr;
+  if (!isOp(source, ("torch_c.from_" + name.split("to_").second).str(), 1) ||
       source->getOperand(0).getType() != op->getResult(0).getType())
     return failure();
   rewriter.replaceAllOpUsesWith(op, source->getOperand(0));
@@ -226,7 +227,9 @@ static LogicalResult cancelConversions(Operation *op,
 }
 
 void pluck::populateTorchRaising(RewritePatternSet &patterns) {
-  addRaising(patterns, kToBuiltin, cancelConversions);
+  for (StringRef name :
+       {kToBuiltin.data(), "torch_c.to_i1", "torch_c.to_i64", "torch_c.to_f64"})
+    addRaising(patterns, name, cancelConversions);
   addRaising(patterns, "torch.aten.embedding", raiseEmbedding);
   addRaising(patterns, "torch.aten.sort", raiseSort);
   addRaising(patterns, "torch.aten.topk", raiseTopK);

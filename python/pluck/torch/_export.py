@@ -7,23 +7,36 @@ from typing import Any
 
 import torch
 
+from .._errors import CompileError
+
 _HIDDEN = "pluck_export.operator"
 # They refuse whatever is not linalg.
 _LAST_PASSES = r",\s*func.func\(\s*torch-finalizing-backend-type-conversion\s*\).*(?=\))"
 
 
-def _rename(module: Any, old: str, new: str) -> None:
+def _find(module: Any, pattern: str) -> list[Any]:
+    """The ops whose whole name, or that of the operator that they call, matches."""
     from torch_mlir import ir
 
     found = []
 
     def visit(op: Any) -> Any:
-        if op.name == old and op.attributes["name"].value.startswith("torch.pluck."):
+        if re.fullmatch(pattern, _name(op)):
             found.append(op)
         return ir.WalkResult.ADVANCE
 
     module.operation.walk(visit)
-    for op in found:
+    return found
+
+
+def _name(op: Any) -> str:
+    return str(op.attributes["name"].value if op.name in ("torch.operator", _HIDDEN) else op.name)
+
+
+def _rename_calls(module: Any, new: str) -> None:
+    from torch_mlir import ir
+
+    for op in _find(module, r"torch\.pluck\..*"):
         twin = ir.Operation.create(
             new,
             [result.type for result in op.results],
@@ -45,11 +58,13 @@ def export(model: torch.nn.Module, *inputs: Any, **options: Any) -> str:
     """
     from torch_mlir import compiler_utils, fx, passmanager
 
+    if (asked := options.pop("output_type", "linalg-on-tensors")) != "linalg-on-tensors":
+        raise ValueError(f"requires the output type 'linalg-on-tensors', but found {asked!r}")
     module = fx.export_and_import(model, *inputs, output_type="raw", **options)
     with module.context:
         # torch-mlir refuses a custom op, but leaves alone an op of a dialect that it does not know.
         module.context.allow_unregistered_dialects = True
-        _rename(module, "torch.operator", _HIDDEN)
+        _rename_calls(module, _HIDDEN)
         lowering = passmanager.PassManager.parse(
             "builtin.module(func.func(torch-match-quantized-custom-ops),"
             "torchdynamo-export-to-torch-backend-pipeline,"
@@ -57,5 +72,7 @@ def export(model: torch.nn.Module, *inputs: Any, **options: Any) -> str:
         )
         passes = re.sub(_LAST_PASSES, "", str(lowering), flags=re.DOTALL)
         compiler_utils.run_pipeline_with_repro_report(module, passes, "Lowering to linalg")
-        _rename(module, _HIDDEN, "torch.operator")
+        _rename_calls(module, "torch.operator")
+        for op in _find(module, r"torch\.(?!pluck\.|constant\.|vtensor\.|prim\.List).*"):
+            raise CompileError(f"{op.location}: torch-mlir cannot lower {_name(op)} to linalg")
     return str(module.operation.get_asm(print_generic_op_form=True, enable_debug_info=True))

@@ -61,8 +61,8 @@ def measure() -> list[list[str]]:
             kernels = (folder / "model.ptx").read_text().count(".entry")
             os.environ["PLUCK_CACHE_DIR"] = name
             ours = partial(pluck.compile(text).main, ids)
-            torch.testing.assert_close(ours(), model(ids), rtol=1e-3, atol=1e-5)
-        own, peer = median_seconds([ours, partial(model, ids)])
+            torch.testing.assert_close(ours(), model.forward(ids), rtol=1e-3, atol=1e-5)
+        own, peer = median_seconds([ours, partial(model.forward, ids)])
         times = [f"{own * 1e3:.0f} ms", f"{peer * 1e3:.0f} ms"]
         columns.append([*compiles, str(kernels), *times, f"{own / peer:.2f} (≤ {MOST_RATIO})"])
     return [list(line) for line in zip(*columns, strict=True)]
