@@ -71,6 +71,17 @@ static void adviseGenericForm(MLIRContext &context) {
          "enable_debug_info=True)";
 }
 
+/// In bytecode, only an op's own dialect can decode its properties.
+static LogicalResult checkProperties(ModuleOp module) {
+  WalkResult walk = module.walk([](Operation *op) -> WalkResult {
+    if (op->isRegistered() || !op->getPropertiesAsAttribute() ||
+        isa<DictionaryAttr>(op->getPropertiesAsAttribute()))
+      return success();
+    return op->emitOpError("cannot be read from bytecode");
+  });
+  return failure(walk.wasInterrupted());
+}
+
 OwningOpRef<ModuleOp> pluck::readProgram(StringRef path,
                                          llvm::SourceMgr &sources,
                                          MLIRContext &context) {
@@ -87,9 +98,10 @@ OwningOpRef<ModuleOp> pluck::readProgram(StringRef path,
   ParserConfig config(&context);
   if (isBytecode(contents)) {
     OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, config);
-    if (!module)
-      adviseGenericForm(context);
-    return module;
+    if (module && succeeded(checkProperties(*module)))
+      return module;
+    adviseGenericForm(context);
+    return nullptr;
   }
   if (nestsTooDeep(contents.getBuffer())) {
     emitError(nowhere) << path << ": brackets nest more than " << kMaxNesting

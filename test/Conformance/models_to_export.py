@@ -223,7 +223,10 @@ MODELS |= {
     "gpt2": lambda: language_model("gpt2"),
     "llama": lambda: language_model("llama", num_key_value_heads=2),
     "mixtral": lambda: language_model("mixtral", num_key_value_heads=2, num_local_experts=4),
-    "gemma2": lambda: language_model("gemma2", num_key_value_heads=2, head_dim=8, sliding_window=4),
+    # torch-mlir's GELU with tanh has an inexact constant.
+    "gemma2": lambda: language_model(
+        "gemma2", num_key_value_heads=2, head_dim=8, sliding_window=4, hidden_activation="gelu"
+    ),
     "gpt_neox": lambda: language_model("gpt_neox"),
     "bloom": lambda: language_model("bloom"),
     "bert": lambda: encoder("bert"),

@@ -59,14 +59,17 @@ def test_program(name, dynamic):
     if name in RAISED:
         raised = transform(text, "--allow-unregistered-dialect", "--raise-to-pluck")
         assert RAISED[name] in raised
-        assert "tensor.extract " not in raised
+        # The export of an update broadcasts dynamic operands by extracts of its own.
+        if not (dynamic and RAISED[name] == "pluck.embedding_update"):
+            assert "tensor.extract " not in raised
         assert "tm_tensor" not in raised
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
 @pytest.mark.parametrize("name", ["attention", "attention_causal", "attention_half"])
 def test_attention_as_one_op(name, dynamic):
-    text, function, inputs = prepare(name, dynamic, decomposition_table={})
+    whole = ["aten.scaled_dot_product_attention"]
+    text, function, inputs = prepare(name, dynamic, decomposition_table={}, backend_legal_ops=whole)
     assert "tm_tensor.attention" in text
     compare(text, function, inputs)
 
@@ -180,7 +183,7 @@ def test_other_forms_are_told_how_to_print(write, tmp_path):
     [
         (torch.nonzero, "'tensor.extract' op .* may depend on one's contents"),
         (torch.rand_like, "'ml_program.global_load' op .* pass such numbers in as an argument"),
-        (lambda x: torch.view_as_complex(x[:, :2].contiguous()).abs(), "' op .*complex"),
+        (torch.fft.rfft, "' op .*real numbers.*complex"),
     ],
 )
 def test_a_refusal_names_the_op_the_line_and_the_reason(function, reason, tmp_path):

@@ -141,6 +141,10 @@ static LogicalResult checkOp(Operation *op) {
 static LogicalResult checkFunction(func::FuncOp function) {
   if (!function.getBody().hasOneBlock())
     return function.emitOpError("requires a body of one block");
+  for (Type type : llvm::concat<const Type>(function.getArgumentTypes(),
+                                            function.getResultTypes()))
+    if (isa<ComplexType>(getElementTypeOrSelf(type)))
+      return function.emitOpError("requires real numbers, but found ") << type;
   for (BlockArgument argument : function.getArguments()) {
     unsigned number = argument.getArgNumber();
     if (!isDeviceTensor(argument.getType()) &&
