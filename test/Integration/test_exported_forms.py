@@ -181,7 +181,7 @@ def test_assertions_on_sizes_and_on_contents(target):
     assert "the first is too large" in outcome.fault
     np.testing.assert_allclose(outcome.results[0], [2, 3], 1e-6)
     fault = function(np.float32([4, 9, -1]), 5).fault
-    assert "at position 2, but a root needs a positive number" in fault
+    assert "at position 2, but the program asserts: a root needs a positive number" in fault
 
 
 def test_an_op_that_only_asserts_is_computed(target):
@@ -197,7 +197,7 @@ def test_an_op_that_only_asserts_is_computed(target):
       return %x : {ids}
     }}"""
     fault = compile_function(text, target)(np.int32([3, 12])).fault
-    assert "holds 12 at position 1, but digits end at 8" in fault
+    assert "holds 12 at position 1, but the program asserts: digits end at 8" in fault
 
 
 def test_branches_of_the_host(target):

@@ -54,7 +54,7 @@ func.func @linear(%x: tensor<3x8xf32>, %w: tensor<5x8xf32>) -> tensor<3x5xf32> {
 
 // CHECK-LABEL: func @assertions
 // CHECK: pluck.require %arg1, "on a scalar"
-// CHECK: pluck.fault {{.*}} "on contents"
+// CHECK: pluck.fault {{.*}} "the program asserts: on contents"
 // CHECK: pluck.keep
 func.func @assertions(%x: tensor<i1>, %flag: i1) -> tensor<i1> {
   cf.assert %flag, "on a scalar"
