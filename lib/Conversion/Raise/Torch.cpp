@@ -120,7 +120,7 @@ static LogicalResult raiseEmbedding(Operation *op, PatternRewriter &rewriter) {
   return success();
 }
 
-static LogicalResult raiseTopK(Operation *op, PatternRewriter &rewriter) {
+static LogicalResult raiseTorchTopK(Operation *op, PatternRewriter &rewriter) {
   if (!isOp(op, "torch.aten.topk", 5, 2))
     return failure();
   RankedTensorType scores = getBuiltinType(op->getOperand(0));
@@ -160,7 +160,7 @@ static std::optional<int64_t> getPrefix(Operation *slice, RankedTensorType type,
 }
 
 /// torch-mlir's default pipeline turns a top-k into a sort and two slices.
-static LogicalResult raiseSort(Operation *op, PatternRewriter &rewriter) {
+static LogicalResult raiseTorchSort(Operation *op, PatternRewriter &rewriter) {
   if (!isOp(op, "torch.aten.sort", 3, 2) || op->use_empty())
     return failure();
   RankedTensorType scores = getBuiltinType(op->getOperand(0));
@@ -231,8 +231,8 @@ void pluck::populateTorchRaising(RewritePatternSet &patterns) {
        {kToBuiltin.data(), "torch_c.to_i1", "torch_c.to_i64", "torch_c.to_f64"})
     addRaising(patterns, name, cancelConversions);
   addRaising(patterns, "torch.aten.embedding", raiseEmbedding);
-  addRaising(patterns, "torch.aten.sort", raiseSort);
-  addRaising(patterns, "torch.aten.topk", raiseTopK);
+  addRaising(patterns, "torch.aten.sort", raiseTorchSort);
+  addRaising(patterns, "torch.aten.topk", raiseTorchTopK);
 }
 
 void pluck::convertTorchBoundary(func::FuncOp function) {

@@ -27,7 +27,7 @@ using namespace mlir;
 using namespace mlir::pluck;
 
 /// Of a pool, and of each constant in it.
-static constexpr size_t kPoolAlignment = 256, kAlignment = 16;
+static constexpr size_t kPoolAlignment = 256, kConstantAlignment = 16;
 
 namespace {
 class Pool {
@@ -54,7 +54,7 @@ private:
 size_t Pool::add(StringRef bytes, ShapedType type) {
   auto [piece, isNew] =
       pieces.try_emplace(llvm::CachedHashStringRef(bytes),
-                         Piece{llvm::alignTo(size, kAlignment), type});
+                         Piece{llvm::alignTo(size, kConstantAlignment), type});
   if (isNew)
     size = piece->second.offset + bytes.size();
   return piece->second.offset;
