@@ -13,7 +13,7 @@ from . import attention, rows
 from .device import DTYPES, Tensor
 
 # The ops whose results involve no arithmetic.
-EXACT = ("top_k", "lookup", "dispatch", "re_routing")
+EXACT = ("top_k", "top_k_of_columns", "lookup", "dispatch", "re_routing")
 TOLERANCES = {torch.float16: 1e-3, torch.bfloat16: 8e-3, torch.float32: 1e-5, torch.float64: 1e-12}
 
 
@@ -54,12 +54,17 @@ def expected(shape: Shape, inputs: list[Tensor]) -> list[Tensor]:
         return re_route(*inputs)
     if shape.op.startswith("attention"):
         return attention.attend(shape, *inputs)
-    _, size, k = shape.sizes
-    chunks = inputs[0].split(max(1, 2**27 // size))
+    if shape.op == "top_k_of_columns":
+        return [x.T.contiguous() for x in _top_k(inputs[0].T.contiguous(), shape.sizes[2])]
+    return _top_k(inputs[0], shape.sizes[2])
+
+
+def _top_k(scores: Tensor, k: int) -> list[Tensor]:
+    chunks = scores.split(max(1, 2**27 // scores.shape[1]))
     order = torch.cat(
         [c.argsort(dim=1, descending=True, stable=True)[:, :k].clone() for c in chunks]
     )
-    return [inputs[0].gather(1, order), order.int()]
+    return [scores.gather(1, order), order.int()]
 
 
 def normalize(shape: Shape, results: list[Tensor]) -> list[Tensor]:
@@ -93,7 +98,7 @@ def _require_close(found: Tensor, wanted: Tensor, reach: int) -> None:
 def require_equal(
     shape: Shape, found: list[Tensor], wanted: list[Tensor], exact: bool = False
 ) -> None:
-    if shape.op == "gate" and not exact:
+    if shape.op.endswith("gate") and not exact:
         # Scores that differ in their last bits may swap, in a token in a thousand.
         agree = (found[1] == wanted[1]).all(1)
         if 1000 * (~agree).sum() > len(agree):

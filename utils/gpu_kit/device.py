@@ -31,7 +31,9 @@ DTYPES = {
     "f64": torch.float64,
 }
 # A batch of calls should take this long, beside which the events at its ends are short.
-BATCH_US, MOST_CALLS = 2000, 21
+BATCH_US, MOST_CALLS = 1000, 21
+# No card's clock is faster.
+CYCLES_IN_A_SECOND = 3e9
 
 
 class Device(Driver):
@@ -42,6 +44,7 @@ class Device(Driver):
         self.path, self._work = path, work
         self.torch = torch.device("cpu" if self.is_simulator else "cuda")
         self._events = [self.create("cuEventCreate", 0) for _ in range(2)]
+        self._wait = 0.0
 
     def library_of(self, program: str) -> Path:
         return unpack(program, self._work)
@@ -72,22 +75,35 @@ class Device(Driver):
         return " ".join(sorted({entry["name"] for entry in log if "name" in entry}))
 
     def _time_batch(self, calls: list[Call]) -> float:
-        """Microseconds for each call. The simulator's events give 0, so there it is the host's."""
+        """Microseconds for each call. The simulator's events give 0, so there it is the host's.
+
+        The device waits while the host queues the calls, so that the host's time does not count.
+        If the wait ends too soon, the batch is timed again behind a longer one.
+        """
+        for _ in range(2):
+            us, queueing = self._time_behind(calls, self._wait)
+            is_in_time, self._wait = queueing < self._wait, 1.5 * queueing + 1e-4
+            if is_in_time or self.is_simulator:
+                break
+        return us
+
+    def _time_behind(self, calls: list[Call], wait: float) -> tuple[float, float]:
+        """Also gives the seconds that the host took to queue the calls."""
         self.synchronize()
         if not self.is_simulator:
-            # The host queues ahead while this runs, so that its own time does not count.
-            torch.cuda._sleep(10_000_000)
+            torch.cuda._sleep(int(wait * CYCLES_IN_A_SECOND))
         start, milliseconds = time.perf_counter(), ctypes.c_float()
         self.call("cuEventRecord", self._events[0], 0)
         for call in calls:
             call()
         self.call("cuEventRecord", self._events[1], 0)
+        queueing = time.perf_counter() - start
         self.synchronize()
         # cuda.h renames this call, and drivers keep the first name.
         name = "cuEventElapsedTime" + "_v2" * (not hasattr(self.library, "cuEventElapsedTime"))
         self.call(name, ctypes.byref(milliseconds), *self._events)
         seconds = time.perf_counter() - start if self.is_simulator else milliseconds.value / 1e3
-        return seconds * 1e6 / len(calls)
+        return seconds * 1e6 / len(calls), queueing
 
     def time(self, *rivals: list[Call]) -> list[float]:
         """The median microseconds of a call, for each list of calls that differ only in buffers.

@@ -20,18 +20,21 @@ SIMULATOR = "the simulator"
 # The parts in order, each with the seconds after which its other jobs wait for the later parts.
 # Together they fit three runs.
 SHARES = {
-    "check": 330,
-    "time": 270,
+    "check": 180,
+    "time": 120,
     "python": 50,
     "repeat": 50,
     "large": 90,
+    "time-range": 300,
     "time-compiled": 270,
     "sweep": 330,
     "sanitize": 120,
     "profile": 90,
 }
 # What these find holds only for the card that they ran on.
-TIMED_PARTS = ("time", "time-compiled", "sweep", "profile")
+TIMED_PARTS = ("time", "time-range", "time-compiled", "sweep", "profile")
+# Several workers may share the card in these.
+SHARED_PARTS = ("check", "python", "repeat", "sanitize")
 _SHAPES = {shape.name: shape for shape in ALL}
 
 

@@ -94,7 +94,8 @@ def time(device: Device, job: Job) -> Result:
     shape, case = job.shape, _case(device, job)
     if job.is_peer:
         # `torch.compile` gives up on a function that it has compiled for many shapes.
-        torch.compiler.reset()
+        if job.part == "time-compiled":
+            torch.compiler.reset()
         calls = [peers.make(job.subject, device, shape, inputs) for inputs in case.rotation]
         return Result(job, "passed", us=device.time(calls)[0])
     program = Program(device, shape, job.program)
@@ -103,6 +104,12 @@ def time(device: Device, job: Job) -> Result:
     is_attention = shape.op == "attention"
     flops = 4 * count_pairs(shape, case.inputs) * shape.sizes[4] if is_attention else None
     return Result(job, "passed", us=us, flops=flops)
+
+
+def check_and_time(device: Device, job: Job) -> Result:
+    if not job.is_peer:
+        _case(device, job).require_right(Program(device, job.shape, job.program))
+    return time(device, job)
 
 
 def sweep(device: Device, job: Job) -> Result:

@@ -89,8 +89,9 @@ def _rows_peer(shape: Shape, inputs: list[Tensor], compiles: bool = False) -> Ca
 
 EAGER: dict[str, dict[str, Maker]] = {
     "top_k": {
-        "torch.topk": lambda shape, x: lambda: x[0].topk(shape.sizes[2], sorted=not shape.variant),
+        "PyTorch": lambda shape, x: lambda: x[0].topk(shape.sizes[2], sorted=not shape.variant),
     },
+    "top_k_of_columns": {"PyTorch": lambda shape, x: lambda: x[0].topk(shape.sizes[2], 0)},
     "lookup": {"PyTorch": _eager(_embed)},
     **{op: {"PyTorch": _rows_peer} for op in rows.FUNCTIONS},
     "re_routing": {"PyTorch": _eager(answers.re_route)},

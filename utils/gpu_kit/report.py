@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
+from statistics import geometric_mean
 
 from pluck_harness.tables import grid
+from workloads import RANGES
 
 from .jobs import SHARES, SIMULATOR, Result
 from .targets import TARGETS, Times
@@ -69,6 +71,7 @@ def _jobs_table(results: list[Result]) -> str:
 
 
 def _times_table(times: Times) -> str:
+    times = {key: result for key, result in times.items() if result.job.part != "time-range"}
     builds = _builds(times)
     lines = []
     for shape in dict.fromkeys(shape for shape, _ in times):
@@ -79,6 +82,27 @@ def _times_table(times: Times) -> str:
         "with ~ if it was scaled up from smaller sizes.\n\n"
     )
     return caption + grid(["Shape", *builds, "Peers"], lines) if lines else ""
+
+
+def _ranges_table(times: Times) -> str:
+    lines = []
+    for name, shapes in RANGES.items():
+        names = {shape.name for shape in shapes}
+        ours = {case: r.us for (case, _), r in times.items() if case in names and not r.job.is_peer}
+        ratios = defaultdict(list)
+        for (case, peer), result in times.items():
+            if result.job.is_peer and result.us and (us := ours.get(case)):
+                ratios[peer].append((result.us / us, case))
+        for peer, each in ratios.items():
+            mean, (least, worst) = geometric_mean(x for x, _ in each), min(each)
+            ahead = f"{sum(x >= 1 for x, _ in each)} of {len(each)}"
+            lines.append([name, peer, f"{mean:.2f}", ahead, f"{least:.2f}, {worst.split(': ')[1]}"])
+    caption = (
+        "Over each op's range, with dynamic sizes. A speed is the peer's time over Pluck's, and\n"
+        "the mean is geometric.\n\n"
+    )
+    heads = ["Op", "Peer", "Mean speed", "Shapes at 1 or more", "Least speed, and its sizes"]
+    return caption + grid(heads, lines) if lines else ""
 
 
 def _gains_table(results: list[Result]) -> str:
@@ -112,7 +136,13 @@ def render(results: list[Result], device: str) -> str:
     day = max((result.date[:10] for result in results), default="no day yet")
     warning = "These are times of the host as it simulates, and say nothing of a GPU.\n\n"
     head = f"### On {device}, {day}\n\n{warning * (device == SIMULATOR)}"
-    tables = [_jobs_table(results), _gains_table(results), _times_table(_times(results))]
+    times = _times(results)
+    tables = [
+        _jobs_table(results),
+        _gains_table(results),
+        _times_table(times),
+        _ranges_table(times),
+    ]
     return head + "".join(tables) + targets_table(results)
 
 

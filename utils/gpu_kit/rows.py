@@ -43,15 +43,31 @@ def _table_ops(
     ]
 
 
+def _best(merits: Tensor, k: int) -> list[Tensor]:
+    """An answer is computed in f64, and there the first of equal merits must win."""
+    if merits.dtype == torch.float64:
+        return [x[:, :k] for x in merits.sort(dim=1, descending=True, stable=True)]
+    return list(merits.topk(k))
+
+
 def _gate(shape: Shape, logits: Tensor, bias: Tensor) -> list[Tensor]:
     tokens, _, k, groups, kept = shape.sizes
-    scores = logits.sigmoid()
+    scores = logits.to(bias.dtype).sigmoid()
     merits = (scores + bias).view(tokens, groups, -1)
-    best = merits.topk(2).values.sum(2)
-    dropped = best < best.topk(kept).values[:, -1:]
-    experts = merits.masked_fill(dropped[..., None], -torch.inf).flatten(1).topk(k).indices
+    if kept < groups:
+        best = merits.topk(2).values.sum(2)
+        dropped = best < best.topk(kept).values[:, -1:]
+        merits = merits.masked_fill(dropped[..., None], -torch.inf)
+    experts = _best(merits.flatten(1), k)[1]
     weights = scores.gather(1, experts)
     return [weights / weights.sum(1, keepdim=True) * 2.5, experts.int()]
+
+
+def _softmax_gate(shape: Shape, logits: Tensor) -> list[Tensor]:
+    weights, experts = _best(
+        logits.softmax(1, torch.promote_types(logits.dtype, torch.float32)), shape.sizes[2]
+    )
+    return [weights / weights.sum(1, keepdim=True) if shape.variant else weights, experts.int()]
 
 
 def _dispatch(shape: Shape, tokens: Tensor, experts: Tensor) -> list[Tensor]:
@@ -76,6 +92,12 @@ def _neighbours(shape: Shape, x: Tensor, w: Tensor) -> list[Tensor]:
     return [x @ w, x.softmax(1), (-x).topk(int(shape.variant or 8)).values.softmax(1)]
 
 
+def _row_op(shape: Shape, x: Tensor) -> list[Tensor]:
+    if shape.variant == "square":
+        return [x * x]
+    return [x.amax(1) if shape.variant == "maximum" else x.softmax(1)]
+
+
 def _scans(_: Shape, x: Tensor, *_starts: Tensor) -> list[Tensor]:
     return [x.cumsum(0), x.cumsum(1), x.clone()]
 
@@ -86,9 +108,11 @@ FUNCTIONS: dict[str, Callable[..., list[Tensor]]] = {
     "sgd_step": _sgd_step,
     "table_ops": _table_ops,
     "gate": _gate,
+    "softmax_gate": _softmax_gate,
     "dispatch": _dispatch,
     "combine": _combine,
     "neighbours": _neighbours,
+    "rows": _row_op,
     "scans": _scans,
 }
 
@@ -99,4 +123,5 @@ def compute_exactly(shape: Shape, inputs: list[Tensor]) -> list[Tensor]:
         return _dispatch(shape, *inputs)
     wide = [x.to(torch.float64, copy=True) if x.is_floating_point() else x for x in inputs]
     results = FUNCTIONS[shape.op](shape, *wide)
-    return [x.to(inputs[0].dtype) if x.is_floating_point() else x for x in results]
+    dtype = torch.float32 if shape.op.endswith("gate") else inputs[0].dtype
+    return [x.to(dtype) if x.is_floating_point() else x for x in results]

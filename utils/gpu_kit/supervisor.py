@@ -17,7 +17,8 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
@@ -27,11 +28,24 @@ from pluck_harness.device import Driver
 from pluck_harness.driver_api import DriverError
 
 from . import report, tools
-from .jobs import KIT, SHARES, SIMULATOR, Job, Journal, Result, newest, read_jobs, unpack
+from .jobs import (
+    KIT,
+    SHARED_PARTS,
+    SHARES,
+    SIMULATOR,
+    Job,
+    Journal,
+    Result,
+    newest,
+    read_jobs,
+    unpack,
+)
 
 # Starts each line in which a worker gives a result.
 MARK = "result: "
 PROFILED_SHAPES = 4
+# Each worker may hold several GB of the card's memory.
+MOST_WORKERS = 6
 
 
 def _parse_options() -> argparse.Namespace:
@@ -42,6 +56,7 @@ def _parse_options() -> argparse.Namespace:
     add("--again", action="store_true", help="also repeat the jobs that have been done")
     add("--seconds", type=float, default=530, help="when to stop this run")
     add("--job-seconds", type=float, default=150, help="when a job counts as hung")
+    add("--workers", type=int, help="how many share the card in the parts that time nothing")
     add("--out", type=Path, default=os.environ.get("OUT", KIT), help="where to write the results")
     work = Path(tempfile.gettempdir(), f"pluck-gpu-kit-{os.getuid()}")
     add("--work", type=Path, default=work, help="where to unpack the programs")
@@ -77,6 +92,9 @@ class Supervisor:
         self.journal = Journal([KIT, options.work, options.out])
         self._stale = set(self.journal.results if options.again else ())
         self._loaded: set[str] = set()
+        cores = len(os.sched_getaffinity(0))
+        self._workers = options.workers or max(min(cores // 2, MOST_WORKERS), 1)
+        self._lock = threading.Lock()
 
     def results(self) -> dict[Job, Result]:
         """Those of older kits count as long as their program is the same."""
@@ -117,7 +135,7 @@ class Supervisor:
 
     def _work(self, jobs: list[Job]) -> Generator[Result, None, None]:
         """The results of one worker, until it ends or the time is up."""
-        listed = self.options.work / "pending.json"
+        listed = self.options.work / f"pending-{threading.get_ident()}.json"
         listed.write_text(json.dumps([asdict(job) for job in jobs]))
         command = [sys.executable, "-m", "gpu_kit.worker", self.options.driver, str(listed)]
         with subprocess.Popen(
@@ -167,23 +185,36 @@ class Supervisor:
         text = f"{reason}\n{printed[-2000:]}".strip()
         return Result(job, "skipped" if job.is_peer else "failed", text=text)
 
-    def _run_part(self, part: str, share: float) -> None:
-        def has_time() -> bool:
-            return self._left() > 0 and self._spent(part) < share
-
-        while has_time() and (jobs := [job for job in self.pending() if job.part == part]):
-            start = time.monotonic()
-            self._load(jobs)
-            with closing(self._work(jobs)) as results:
-                for result in results:
-                    seconds, start = round(time.monotonic() - start, 2), time.monotonic()
-                    date = datetime.now(UTC).isoformat()
+    def _record(self, jobs: list[Job], has_time: Callable[[], bool]) -> None:
+        """Takes the results of one worker."""
+        start = time.monotonic()
+        with closing(self._work(jobs)) as results:
+            for result in results:
+                seconds, start = round(time.monotonic() - start, 2), time.monotonic()
+                date = datetime.now(UTC).isoformat()
+                with self._lock:
                     self.journal.add(
                         replace(result, device=self.device, date=date, seconds=seconds)
                     )
                     print(report.describe(result), flush=True)
-                    if not has_time():
-                        break
+                if not has_time():
+                    break
+
+    def _run_part(self, part: str, share: float) -> None:
+        workers = self._workers if part in SHARED_PARTS else 1
+        end = min(time.monotonic() + share - self._spent(part) / workers, self.deadline)
+
+        def has_time() -> bool:
+            return time.monotonic() < end
+
+        while has_time() and (jobs := [job for job in self.pending() if job.part == part]):
+            self._load(jobs)
+            # The jobs on one shape share its tensors.
+            cases = list(dict.fromkeys(job.case for job in jobs))
+            dealt = [{*cases[i::workers]} for i in range(min(workers, len(cases)))]
+            lists = [[job for job in jobs if job.case in each] for each in dealt]
+            with ThreadPoolExecutor(workers) as pool:
+                list(pool.map(lambda each: self._record(each, has_time), lists))
 
     def run(self) -> None:
         for part, share in SHARES.items():

@@ -21,6 +21,7 @@ PARTS = {
     "python": package.check,
     "repeat": parts.repeat,
     "large": parts.check,
+    "time-range": parts.check_and_time,
     "time-compiled": parts.time,
     "sweep": parts.sweep,
     "sanitize": tools.sanitize,

@@ -1,6 +1,6 @@
 """The shapes that the bench, the GPU kit and the tests run, with their programs and inputs."""
 
-from . import attention, elements, embedding, moe, top_k
+from . import attention, elements, embedding, moe, ranges, top_k
 from .shape import Shape
 
 FAMILIES = (top_k, embedding, moe, attention, elements)
@@ -12,4 +12,6 @@ SMALL: list[Shape] = [shape for family in FAMILIES for shape in family.SMALL]
 CORNERS = top_k.CORNERS
 # Each has more than 2^31 elements.
 LARGE: list[Shape] = [shape for family in FAMILIES for shape in family.LARGE]
-ALL = SMALL + BENCH + CORNERS + LARGE
+# Each op's range, by its name.
+RANGES = {each.name: each.for_a_card() for each in ranges.RANGES}
+ALL = SMALL + BENCH + CORNERS + LARGE + [shape for each in RANGES.values() for shape in each]

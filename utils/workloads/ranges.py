@@ -10,7 +10,7 @@ import itertools
 import math
 import random
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from pluck_harness.types import Type
@@ -20,6 +20,8 @@ from .shape import Shape, Workload
 
 ELEMENTS = ("f32", "f16", "bf16")
 LEAST_BYTES = 2**20
+# On a card, a shape of this size takes many times as long as a launch.
+GROWN_BYTES = 2**26
 # Two rows for each multiprocessor of an H100.
 LEAST_ROWS = 264
 MOST_BLOCKS_WANTED = 128
@@ -38,6 +40,8 @@ class Range:
     # Takes an element's bytes and a value of each axis. It gives nothing outside the range.
     place: Callable[[int, int, int], Point | None]
     variant: str = ""
+    # Which of the workload's sizes grow with the batch.
+    batched: tuple[int, ...] = (0,)
 
     def _locate(self, element: str, x: int, y: int) -> Shape | None:
         point = self.place(Type(element, ()).element_bytes, x, y)
@@ -49,6 +53,17 @@ class Range:
         for element, x, y in itertools.product(ELEMENTS, self.across[1], self.down[1]):
             if shape := self._locate(element, x, y):
                 yield x, y, shape
+
+    def for_a_card(self) -> list[Shape]:
+        """The grid in the peers' two types, and again with large batches. Names are unique."""
+        shapes = {}
+        for _, _, shape in self.shapes():
+            grown = max(GROWN_BYTES // shape.signature.floor_bytes, 1)
+            for factor in (1, grown) if shape.element != "f16" else ():
+                sizes = [x * factor if i in self.batched else x for i, x in enumerate(shape.sizes)]
+                name = f"{self.name}: {'x'.join(map(str, sizes))} {shape.element}"
+                shapes[name] = replace(shape, name=name, sizes=tuple(sizes))
+        return list(shapes.values())
 
     def draw(self, rng: random.Random) -> Shape:
         """A shape anywhere in the range. Each axis is uniform in its logarithm."""
@@ -135,7 +150,12 @@ RANGES = [
     Range("Top-k", top_k.TOP_K, _LENGTHS, ("k", (1, 2, 8, 20, 64, 150, 512, 2048)), _top_k),
     *(
         Range(
-            f"Top-k of a decoding batch, k {k}", top_k.TOP_K, _LONG, _BATCH, partial(_decoding, k)
+            f"Top-k of a decoding batch, k {k}",
+            top_k.TOP_K,
+            _LONG,
+            _BATCH,
+            partial(_decoding, k),
+            batched=(),
         )
         for k in (20, 256)
     ),
@@ -149,17 +169,18 @@ RANGES = [
     Range("Gate, softmax", moe.SOFTMAX_GATE, _EXPERTS, _CHOICES, _gate),
     Range("Gate, renormalized", moe.SOFTMAX_GATE, _EXPERTS, _CHOICES, _gate, "renormalize"),
     Range("Gate, sigmoid and bias", moe.GATE, _EXPERTS, _CHOICES, partial(_gate, groups=(1, 1))),
-    Range("Lookup", embedding.LOOKUP, _WIDTHS, _MIB, _lookup),
-    Range("Bags", embedding.BAG, _WIDTHS, ("Ids in a bag", (1, 3, 20, 101)), _bags),
+    Range("Lookup", embedding.LOOKUP, _WIDTHS, _MIB, _lookup, batched=(0, 2)),
+    Range("Bags", embedding.BAG, _WIDTHS, ("Ids in a bag", (1, 3, 20, 101)), _bags, batched=(0, 2)),
     Range(
         "Dense gradient",
         embedding.GRADIENT,
         _WIDTHS,
         ("Ids for 100 rows", (10, 100, 1000)),
         _gradient,
+        batched=(0, 2),
     ),
-    Range("Dispatch", moe.DISPATCH, _MODELS, _TOKENS, _dispatch),
-    Range("Combine", moe.COMBINE, _MODELS, _TOKENS, _combine),
+    Range("Dispatch", moe.DISPATCH, _MODELS, _TOKENS, _dispatch, batched=()),
+    Range("Combine", moe.COMBINE, _MODELS, _TOKENS, _combine, batched=()),
     *(
         Range(
             f"The {op} of rows" if op != "square" else "Elementwise square",

@@ -89,7 +89,8 @@ def write_kit(
     shapes = [
         replace(s, target=chip) for s in ALL if s.name in names and word in f"{s.name} {s.op}"
     ]
-    if not shapes:
+    ranges = [replace(s, target=chip) for s in cases.ranges if word in f"{s.name} {s.op}"]
+    if not shapes + ranges:
         sys.exit(f"dev: no shape matches; there are: {', '.join(sorted(names))}")
     _copy_sources(folder)
     if with_peers:
@@ -104,6 +105,7 @@ def write_kit(
         extras = [pool.submit(_add_package, folder / "python", [chip, "sm_80"], versions)]
         for name in peers.TOP_K if with_peers else []:
             extras.append(pool.submit(_add_peer, folder / "peers", name, chip, small))
+        range_builds = pool.submit(programs.prepare_ranges, store, ranges)
         # The longest start first.
         futures = {
             s.name: pool.submit(
@@ -123,6 +125,7 @@ def write_kit(
             print(f"[{i + 1}/{len(shapes)}] {name}", flush=True)
         prepared = [futures[shape.name].result() for shape in shapes]
         jobs = plan.list_jobs(cases, prepared, with_peers)
+        jobs += plan.list_range_jobs(range_builds.result(), with_peers)
         tried = sum(len(each.variants) for each in prepared)
         chosen = plan.choose_variants(prepared, variants)
         print(

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import random
 import statistics
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from gpu_kit import package, peers
 from gpu_kit.jobs import Job
-from workloads import BENCH, CORNERS, LARGE, SMALL
+from workloads import BENCH, CORNERS, LARGE, RANGES, SMALL
+from workloads.shape import Shape
 
 from .programs import Prepared
 
@@ -26,6 +28,7 @@ class Cases:
     # Those that are also timed beside the peers that compile.
     compiled: list[str]
     swept: list[str]
+    ranges: list[Shape]
 
 
 _BENCH = [shape.name for shape in BENCH if shape.target == "sm_90"]
@@ -56,6 +59,7 @@ FOR_A_CARD = Cases(
         "attention-bigbird",
         "attention-window",
     ],
+    [shape for shapes in RANGES.values() for shape in shapes],
 )
 FOR_THE_SIMULATOR = Cases(
     _SMALL,
@@ -63,6 +67,7 @@ FOR_THE_SIMULATOR = Cases(
     ["narrow-rows"],
     ["warp", "narrow-rows", "few-slots", "heads-f32"],
     ["warp", "few-tokens"],
+    [min(shapes, key=lambda shape: shape.signature.floor_bytes) for shapes in RANGES.values()],
 )
 
 
@@ -85,8 +90,18 @@ def choose_variants(prepared: list[Prepared], most: int) -> list[Job]:
     return sorted(chosen, key=lambda job: order.index(job.case))
 
 
+def list_range_jobs(builds: list[Job], with_libraries: bool) -> list[Job]:
+    """Each build is followed by its peers. They are shuffled, so any first part is a sample."""
+    jobs = []
+    for build in random.Random(0).sample(builds, len(builds)):
+        op = build.shape.op
+        rivals = ["copy", *peers.EAGER[op], *["FlashInfer"] * (with_libraries and op == "top_k")]
+        jobs += [build, *(Job(build.part, build.case, rival) for rival in rivals)]
+    return jobs
+
+
 def list_jobs(cases: Cases, prepared: list[Prepared], with_libraries: bool) -> list[Job]:
-    """All but the sweep's."""
+    """All but those of the sweep and of the ranges."""
     by_name = {each.shape.name: each for each in prepared}
 
     def among(names: list[str]) -> list[Prepared]:

@@ -142,6 +142,18 @@ def prepare(
     return prepared
 
 
+def prepare_ranges(store: Store, shapes: list[Shape]) -> list[Job]:
+    """Few of these dynamic builds differ."""
+    names: dict[str, str] = {}
+    jobs = []
+    for shape in shapes:
+        if (text := shape.signature.program) not in names:
+            names[text] = store.generate(shape)
+        subject = f"{shape.target} dynamic"
+        jobs.append(Job("time-range", shape.name, subject, names[text], shape.target, True))
+    return jobs
+
+
 def assemble(store: Store, job: Job) -> Job:
     """A variant with ptxas's code, so that the card's time does not go to the driver's compile."""
     shape = replace(job.shape, target=job.target)
