@@ -41,7 +41,8 @@ static Pred suitsTiles(Host &host, const Sweep &sweep) {
   return suits;
 }
 
-static void chooseTiles(Host &host, const Sweep &sweep, const TilePlan *plan) {
+static void chooseTileWidth(Host &host, const Sweep &sweep,
+                            const TilePlan *plan) {
   auto launch = [&](int64_t limit) {
     TileConfig config(host.getPolicies().attention, sweep,
                       {sweep.widths[0].known().value_or(limit),
@@ -51,6 +52,12 @@ static void chooseTiles(Host &host, const Sweep &sweep, const TilePlan *plan) {
   host.when(
       max(sweep.widths[0], sweep.widths[1]) <= kMaxTileWidth / 2,
       [&] { launch(kMaxTileWidth / 2); }, [&] { launch(kMaxTileWidth); });
+}
+
+static void chooseTiles(Host &host, const Sweep &sweep, const TilePlan *plan) {
+  sweep.chooseWidth(host, {64, 128}, [&](const Sweep &sized) {
+    chooseTileWidth(host, sized, plan);
+  });
 }
 
 static void emitSweep(Host &host, const Sweep &sweep) {
@@ -68,8 +75,14 @@ static void emitSweep(Host &host, const Sweep &sweep) {
   if (!hasBlocks && suits.known() != 0)
     plan.emplace(host, sweep, suits);
   auto launchRows = [&](int unitElements, const TilePlan *tiles) {
-    rows.chooseLayout(unitElements, [&](const RowLayout &layout) {
-      rows.launch(layout, tiles);
+    SmallVector<int> common = {32, 64, 128};
+    if (unitElements == 1 || (hasBlocks && suits.known() != 0))
+      common.clear();
+    sweep.chooseWidth(host, common, [&](const Sweep &sized) {
+      RowsLauncher launcher = rows.withWidths(sized);
+      launcher.chooseLayout(unitElements, [&](const RowLayout &layout) {
+        launcher.launch(layout, tiles);
+      });
     });
   };
   auto launchAligned = [&] {

@@ -50,7 +50,7 @@ protected:
     for (int i : {0, 1})
       loaded[i] = lanes.load(
           locate(k.input(sweep.other[i]), sweep.other[i], firstRow) +
-              entry.row * k.arg(k.getHost().getRowStride(sweep.other[i])),
+              entry.row * k.arg(sweep.getOtherStride(k.getHost(), i)),
           getWidth(i), entry.isKept);
     return loaded;
   }

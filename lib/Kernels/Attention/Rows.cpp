@@ -35,8 +35,7 @@ static Int limitFactorOfTwo(const Int &x, const Int &limit) {
   return (x | limit) & (0 - (x | limit));
 }
 
-RowsLauncher::RowsLauncher(Host &host, const Sweep &sweep)
-    : host(host), policy(host.getPolicies().attention), sweep(sweep) {
+void RowsLauncher::divideHeads() {
   int narrow = getNarrowElements(sweep);
   Int width = max(sweep.widths[0], sweep.widths[1]);
   lanes = clamp(ceilPowerOfTwo(ceilDiv(width, narrow)), 2, kWarpSize);
@@ -44,7 +43,18 @@ RowsLauncher::RowsLauncher(Host &host, const Sweep &sweep)
   if (!width.known())
     laneElements = select(laneElements == narrow, laneElements,
                           SparseAttentionOp::kMaxHeadSize / kWarpSize);
+}
 
+RowsLauncher RowsLauncher::withWidths(const Sweep &sized) const {
+  RowsLauncher launcher = *this;
+  launcher.sweep = sized;
+  launcher.divideHeads();
+  return launcher;
+}
+
+RowsLauncher::RowsLauncher(Host &host, const Sweep &sweep)
+    : host(host), policy(host.getPolicies().attention), sweep(sweep) {
+  divideHeads();
   Int entries = sweep.entries * sweep.op.block;
   Int meanEntries = entries / max(sweep.getPatternRows(), 1);
   Int groups = kWarpSize / lanes;

@@ -46,6 +46,9 @@ public:
   /// Takes the workspace, so this may not be inside a branch.
   RowsLauncher(Host &host, const Sweep &sweep);
 
+  /// The same launcher for a sweep that knows more of its widths.
+  RowsLauncher withWidths(const Sweep &sized) const;
+
   /// Leaves out the rows that have tiles in `plan`, which may be null.
   void launch(const RowLayout &layout, const TilePlan *plan) const;
   /// Calls `body` in a branch for each layout that the sizes can need.
@@ -55,9 +58,11 @@ public:
 private:
   friend class RowsKernel;
 
+  void divideHeads();
+
   Host &host;
   const AttentionPolicy &policy;
-  const Sweep &sweep;
+  Sweep sweep;
   /// The lanes of a group, and the elements of a head in each.
   Int lanes, laneElements;
   /// The lanes of a team.

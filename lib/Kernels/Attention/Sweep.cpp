@@ -46,6 +46,23 @@ Sweep Sweep::overQueries(Host &host, const AttentionOperands &op) {
   return sweep;
 }
 
+Int Sweep::getOtherStride(Host &host, int array) const {
+  return host.getViewLayout(other[array]).empty()
+             ? widths[array]
+             : host.getRowStride(other[array]);
+}
+
+void Sweep::chooseWidth(Host &host, ArrayRef<int> common,
+                        function_ref<void(const Sweep &)> body) const {
+  if (common.empty() || (widths[0].known() && widths[1].known()))
+    return body(*this);
+  Sweep sized = *this;
+  sized.widths.fill(host.i64(common.front()));
+  host.when((widths[0] == common.front()) & (widths[1] == common.front()),
+            [&] { body(sized); },
+            [&] { chooseWidth(host, common.drop_front(), body); });
+}
+
 PatternReader::PatternReader(Kernel &k, const Sweep &sweep, const Int &pattern,
                              Type rowType)
     : k(k), sweep(sweep), pattern(pattern), rowType(rowType),

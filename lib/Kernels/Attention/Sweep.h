@@ -36,6 +36,12 @@ struct Sweep {
   bool hasKnownSizes() const {
     return (rows * entries * getHeads()).known().has_value();
   }
+  /// The elements between neighbouring other rows of `array`.
+  Int getOtherStride(Host &host, int array) const;
+  /// Calls `body` in a branch for each of `common` that both widths may be,
+  /// where it knows them, and in a last one as they are.
+  void chooseWidth(Host &host, ArrayRef<int> common,
+                   function_ref<void(const Sweep &)> body) const;
   bool isGradient() const { return static_cast<bool>(statistics); }
   /// The heads that share both a pattern and their other rows.
   Int getHeadsWithSameEntries() const {

@@ -214,8 +214,8 @@ void TileStream::startCopies(const Int &tile, const UInt &columns,
               k.copyAsync(
                   (to + static_cast<int64_t>(i * rowBytes + 2 * size_t(column)))
                       .asUnits(16),
-                  from + getRow(other) * k.arg(k.getHost().getRowStride(
-                                             sweep.other[array])),
+                  from + getRow(other) *
+                             k.arg(sweep.getOtherStride(k.getHost(), array)),
                   other.exists & inHead);
           });
     }

@@ -231,6 +231,14 @@ void Kernel::copyAsync(const Buffer &to, const Buffer &from,
                           select(isReal, u32(bytes), 0).get());
 }
 
+void Kernel::prefetch(const Buffer &first, const UInt &count) {
+  if (getChip().hasClusters)
+    when(count != 0, [&] {
+      NVVM::CpAsyncBulkPrefetchOp::create(*this, first.get(),
+                                          (16 * count).get(), Value());
+    });
+}
+
 void Kernel::awaitCopies() {
   NVVM::CpAsyncCommitGroupOp::create(*this);
   NVVM::CpAsyncWaitGroupOp::create(*this, 0);

@@ -147,6 +147,9 @@ public:
   /// Starts to copy one unit from global to shared memory. Where `isReal` is
   /// false, nothing is read and zeros arrive.
   void copyAsync(const Buffer &to, const Buffer &from, const Pred &isReal);
+  /// Asks for `count` units of 16 bytes in the L2 cache, on a chip that can
+  /// with one instruction.
+  void prefetch(const Buffer &first, const UInt &count);
   /// Waits for all of this thread's copies.
   void awaitCopies();
   void clusterArrive();

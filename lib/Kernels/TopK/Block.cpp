@@ -117,6 +117,12 @@ void BlockKernel::chooseBound(const UInt &sampleRank) {
     UInt jitter = (((run * 0x9E3779B1U).to(64) * stride.to(64)) >> 32).to(32);
     return (run * stride + jitter) * plan.sampleRun + i % plan.sampleRun;
   });
+  // The memory would idle until the filter starts.
+  k.when(k.thread() < problem.policy.blockPrefetches, [&] {
+    UInt warps = k.threads() / kWarpSize;
+    segment.prefetchTiles(
+        (k.thread() * k.arg32(plan.launch.cluster) + part) * warps, warps);
+  });
   low = narrow(
       k, histogram, code, [&](auto body) { forEachCandidate(body); },
       low.like(0), code.getMaxRank(), min(sampleRank, count), sampleRank / 16);

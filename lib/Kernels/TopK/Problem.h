@@ -59,6 +59,9 @@ public:
   UInt loadUnit(const UInt &first, int count, const UInt &units,
                 int more) const;
 
+  /// Where the scores lie side by side, if they do.
+  Buffer getScores() const { return problem.isStrided ? Buffer() : scores; }
+
   /// Writes an entry of both results. Rank 0 writes padding.
   void write(const UInt &slot, const UInt &rank) const;
   /// The same from a score and its position.

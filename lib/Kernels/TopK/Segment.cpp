@@ -120,6 +120,16 @@ SmallVector<UInt> Segment::loadTile(const UInt &tileNumber, UInt &valid) const {
   return {data.begin(), data.end()};
 }
 
+void Segment::prefetchTiles(const UInt &first, const UInt &count) const {
+  // An earlier level's ranks are there already.
+  if (holdsRanks() || !row.getScores())
+    return;
+  int tileUnits = tile.units * kWarpSize;
+  UInt from = min(first * tileUnits, bodyUnits);
+  k.prefetch((row.getScores() + getPosition(head)).asUnits(16) + from,
+             min(count * tileUnits, bodyUnits - from));
+}
+
 void Segment::forEachEdge(function_ref<void(const UInt &)> body) const {
   UInt inBody = bodyUnits * tile.unitElements;
   k.when(k.thread() < length - inBody,

@@ -49,6 +49,11 @@ void addTunables(TunableList &list, TopKPolicy &policy) {
                            {1, 2, 4},
                            "The most loads of 16 bytes that a thread of such a "
                            "block has in flight"});
+  list.add("block_prefetches",
+           {&policy.blockPrefetches,
+            {0, 1, 2, 4},
+            "The tiles for each warp that such a block asks for in the cache "
+            "while it sorts its sample"});
   list.add("resident_threads",
            {&policy.residentThreads,
             {512, 1024, 1536},

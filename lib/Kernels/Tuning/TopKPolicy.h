@@ -21,6 +21,7 @@ struct TopKPolicy : Policy {
   int blockThreads = 512;
   int blockItems = 128;
   int blockLoads = 4;
+  int blockPrefetches = 1;
   int residentThreads = 1024;
   int splitBlocks = 2;
   int minPart = 4096;

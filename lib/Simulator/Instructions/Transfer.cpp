@@ -170,6 +170,21 @@ static void runWait(Warp &warp, const Instruction &instruction, Mask active) {
   warp.launch->counters = counted;
 }
 
+/// A prefetch moves nothing here, but it must name an aligned part of a tensor.
+static void runBulkPrefetch(Warp &warp, const Instruction &instruction,
+                            Mask active) {
+  Counters counted = warp.launch->counters;
+  forEachLane(active, [&](unsigned lane) {
+    uint64_t first =
+        warp.rows[instruction.sources[0]][lane] + instruction.offsets[0];
+    auto bytes = static_cast<uint32_t>(warp.rows[instruction.sources[1]][lane]);
+    WarpAccess access(warp, instruction, Space::Global, 16);
+    access.locate(lane, first);
+    access.locate(lane, first + bytes - 16);
+  });
+  warp.launch->counters = counted;
+}
+
 Handler decodeTransfer(Opcode &opcode, Instruction &instruction) {
   if (opcode.is("ld") || opcode.is("ldu") || opcode.is("st"))
     return decodeLoadOrStore(opcode, instruction);
@@ -177,6 +192,9 @@ Handler decodeTransfer(Opcode &opcode, Instruction &instruction) {
     return [](Warp &, const Instruction &, Mask) {};
   if (!opcode.is("cp") || !opcode.take("async"))
     return nullptr;
+  if (opcode.take("bulk"))
+    return opcode.take("prefetch") && opcode.take("L2") ? runBulkPrefetch
+                                                        : nullptr;
   if (opcode.take("commit_group"))
     return runCommit;
   if (opcode.takeOneOf({"wait_group", "wait_all"}))
