@@ -22,7 +22,7 @@ from pluck_dev.kit.folder import write_kit
 from pluck_dev.kit.programs import Store
 from pluck_harness.compiler import BUILD, generate
 from pluck_harness.program import build_library
-from workloads import SMALL
+from workloads import RANGES, SMALL
 
 ROOT = Path(__file__).parents[2]
 SIMULATOR = str(BUILD / "lib/sim/libcuda.so.1")
@@ -139,7 +139,9 @@ def test_the_whole_kit_in_steps(run, kit, tmp_path):
         name for table in (peers.EAGER, peers.COMPILED) for op in table.values() for name in op
     }
     assert {r.job.subject for r in timed if r.job.is_peer} == {*rivals, *peers.LIBRARIES, "copy"}
-    assert all(result.job.estimated_us > 2 for result in timed if not result.job.is_peer)
+    ours = [result.job for result in timed if not result.job.is_peer]
+    assert all(job.estimated_us > 2 for job in ours if job.part != "time-range")
+    assert {job.case.split(":")[0] for job in ours if job.part == "time-range"} == set(RANGES)
     assert all(
         "top_k" in r.kernels for r in results if (r.job.part, r.job.case) == ("python", "top_k")
     )
@@ -171,6 +173,19 @@ def test_a_failure_does_not_stop_the_rest(run, kit, tmp_path, old, new, message)
     results = run("--job-seconds=20")
     assert statuses(results) == ["failed", "passed"]
     assert message in results[0].text
+
+
+def test_workers_share_the_checks(run, kit, tmp_path):
+    jobs = keep(kit, "check", "narrow-rows", "wide-rows", "warp")
+    plant(jobs[0], tmp_path, r"ret;", "trap;")
+    found = sorted((result.job.case, result.status) for result in run("--workers=2"))
+    assert found == [("narrow-rows", "failed"), ("warp", "passed"), ("wide-rows", "passed")]
+
+
+def test_a_wrong_answer_in_a_range_gets_no_time(run, kit, tmp_path):
+    case = next(job.case for job in read_jobs(kit) if job.case.startswith("Lookup: "))
+    plant(*keep(kit, "time-range", case), tmp_path, r"st\.global.*?;", "")
+    assert [(result.status, result.us) for result in run()] == [("failed", None)]
 
 
 def test_generated_c_that_ignores_its_stream_is_found(run, kit, tmp_path):

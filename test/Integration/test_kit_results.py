@@ -12,7 +12,7 @@ from gpu_kit.jobs import SIMULATOR, Job, Journal, Result, newest, read_results, 
 from gpu_kit.targets import TARGETS
 from gpu_kit.tuning import choose_tuning
 from pluck_dev.kit.results import DEFAULTS, PAGE, import_results
-from workloads import BENCH, CORNERS
+from workloads import ALL, RANGES
 
 CARD, DATE = "A card", "2001-02-03T04:05"
 
@@ -51,10 +51,25 @@ def test_a_setting_wins_only_if_it_was_timed_on_all_that_it_changes():
     assert choose_tuning(results) == {"best": 1, "apart": 1}
 
 
-def test_the_targets_name_shapes_of_the_bench():
-    assert {name for target in TARGETS for name in target.shapes} <= {
-        s.name for s in BENCH + CORNERS
-    }
+def test_the_targets_name_shapes_of_the_kit():
+    assert {name for target in TARGETS for name in target.shapes} <= {s.name for s in ALL}
+    assert len({shape.name for shape in ALL}) == len(ALL)
+
+
+def test_a_range_is_summed_up_in_one_line():
+    first, second = (shape.name for shape in RANGES["Lookup"][:2])
+    times = [
+        (first, "sm_90 dynamic", 2),
+        (first, "PyTorch", 16),
+        (second, "sm_90 dynamic", 4),
+        (second, "PyTorch", 2),
+    ]
+    results = [timed(*each) for each in times]
+    text = report.render([replace(r, job=replace(r.job, part="time-range")) for r in results], CARD)
+    (line,) = (line for line in text.splitlines() if line.startswith("| Lookup |"))
+    cells = [cell.strip() for cell in line.split("|")[2:-1]]
+    assert cells == ["PyTorch", "2.00", "1 of 2", f"0.50, {second.removeprefix('Lookup: ')}"]
+    assert first not in text
 
 
 def test_the_table_of_targets():

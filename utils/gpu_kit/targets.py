@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
-from workloads import CORNERS
+from workloads import CORNERS, RANGES
 
 from .jobs import Result
 
@@ -16,6 +16,8 @@ Times = Mapping[tuple[str, str], Result]
 # FlashInfer cannot run `retrieval`.
 _TOP_K = ["sampling", "one-user", "indexer", "indexer-decode", "indexer-bf16", "router"]
 _TOP_K += [shape.name for shape in CORNERS]
+_IN_RANGES = [shape.name for shapes in RANGES.values() for shape in shapes]
+_TOP_K_RANGES = [s.name for shapes in RANGES.values() for s in shapes if s.op == "top_k"]
 _MOVES = [
     "lookup-llama",
     "lookup-gpt2",
@@ -59,6 +61,15 @@ TARGETS = [
         statistics.geometric_mean,
     ),
     Target("Top-k: speed over FlashInfer's", _TOP_K, "FlashInfer", 1),
+    Target(
+        "Top-k over its range: speed over FlashInfer's, as a geometric mean",
+        _TOP_K_RANGES,
+        "FlashInfer",
+        1.5,
+        statistics.geometric_mean,
+    ),
+    Target("Top-k over its range: speed over FlashInfer's", _TOP_K_RANGES, "FlashInfer", 1),
+    Target("Every op over its range: speed over PyTorch's", _IN_RANGES, "PyTorch", 1),
     Target(
         "Top-k of large batches: share of a copy's bandwidth",
         ["sampling", "indexer", "indexer-bf16"],

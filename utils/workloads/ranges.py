@@ -57,9 +57,9 @@ class Range:
     def for_a_card(self) -> list[Shape]:
         """The grid in the peers' two types, and again with large batches. Names are unique."""
         shapes = {}
-        for _, _, shape in self.shapes():
+        for shape in (shape for _, _, shape in self.shapes() if shape.element != "f16"):
             grown = max(GROWN_BYTES // shape.signature.floor_bytes, 1)
-            for factor in (1, grown) if shape.element != "f16" else ():
+            for factor in (1, grown):
                 sizes = [x * factor if i in self.batched else x for i, x in enumerate(shape.sizes)]
                 name = f"{self.name}: {'x'.join(map(str, sizes))} {shape.element}"
                 shapes[name] = replace(shape, name=name, sizes=tuple(sizes))

@@ -32,7 +32,7 @@ def find_ranges(word: str) -> list[Range]:
 
 def run(ranges: Iterable[Range], pool: Executor, with_peers: bool) -> Sweep:
     def start(shape: Shape) -> Future[Row]:
-        is_compared = with_peers and shape.op == "top_k" and shape.element == "f32"
+        is_compared = with_peers and shape.op == "top_k" and shape.element != "f16"
         return pool.submit(measure, shape, is_compared)
 
     started = [(each, [(x, y, start(shape)) for x, y, shape in each.shapes()]) for each in ranges]
