@@ -89,6 +89,8 @@ static void addGPUPasses(OpPassManager &pm, const Chip &chip,
 
 static void addCPUPasses(OpPassManager &pm,
                          const CompilePipelineOptions &options) {
+  if (options.fuse)
+    pm.addPass(createFuseDispatchesPass({options.remarks}));
   pm.addPass(createConvertPluckToLinalgPass(
       {/*reportFaults=*/true, /*prefetch=*/true}));
   pm.addPass(createBufferizePass());

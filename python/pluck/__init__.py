@@ -5,7 +5,7 @@ gives the kind of its first argument. `pluck.torch` has the same functions as cu
 `pluck.compat` has the signatures of other libraries.
 """
 
-from ._attention import sparse_attention, sparse_attention_grad
+from ._attention import selected_attention, sparse_attention, sparse_attention_grad
 from ._deploy import deploy
 from ._embeddings import (
     embedding_bag,
@@ -61,6 +61,7 @@ __all__ = [
     "moe_dispatch",
     "moe_gate",
     "moe_re_routing",
+    "selected_attention",
     "set_num_threads",
     "sparse_attention",
     "sparse_attention_grad",

@@ -34,6 +34,21 @@ class Value:
     def signless(self) -> Value:
         return replace(self, element=self.element.removeprefix("u"))
 
+    def as_view(self) -> tuple[str, str]:
+        """The arguments that give it with any strides but the last, and the ops that define it."""
+        name, memory = self.name, f"tensor<?x{self.element}>"
+        sizes = [f"{name}_size{i}" for i in range(self.rank)]
+        steps = [f"{name}_step{i}" for i in range(self.rank - 1)]
+        numbers = "".join(f", {x}: index" for x in (f"{name}_offset", *sizes, *steps))
+        known = (f"{name}_one" if i in self.ones else size for i, size in enumerate(sizes))
+        return (
+            f"{name}_memory: {memory}{numbers}",
+            f"""{name}_one = arith.constant 1 : index
+        {name} = pluck.view {name}_memory sizes[{", ".join(known)}]
+            strides[{name}_offset, {", ".join(steps)}, {name}_one] : {memory} to {self}
+        """,
+        )
+
     def __str__(self) -> str:
         if self.rank == SCALAR:
             return self.element
@@ -52,6 +67,8 @@ class Body:
     retyped: list[Value] = field(default_factory=list)
     # Results that have the first argument's unsigned type, which the text takes as signless.
     unsigned: tuple[int, ...] = ()
+    # So many of the first arguments are read where they lie, if their last dimension is contiguous.
+    views: int = 0
 
 
 def _spell(name: str, value: object) -> str:
@@ -104,13 +121,16 @@ def elementwise(result: Value, source: Value, steps: str) -> str:
 def _write_function(arguments: list[Value], body: Body) -> str:
     retyped = {x.name: x for x in body.retyped}
     declared = [f"{x.name}: {retyped.get(x.name, x)}" for x in arguments]
+    views = [retyped.get(x.name, x).as_view() for x in arguments[: body.views]]
+    declared[: body.views] = [parameters for parameters, _ in views]
+    text = "".join(definition for _, definition in views) + body.text
     declared[0] += " {pluck.in_place = 0}" * body.in_place
     names = ", ".join(f"%r{i}" for i in range(len(body.results)))
     types = ", ".join(
         str(x.signless() if i in body.unsigned else x) for i, x in enumerate(body.results)
     )
     head = f"func.func @f({', '.join(declared)}) -> ({types})"
-    return f"{head} {{\n{body.text}\nreturn {names} : {types}\n}}\n"
+    return f"{head} {{\n{text}\nreturn {names} : {types}\n}}\n"
 
 
 def _prepare(
@@ -132,12 +152,16 @@ def _prepare(
     present = iter(arguments)
     written = write(*(None if x is None else next(present) for x in (*tensors, *scalars)), *clauses)
     bodies = written if isinstance(written, list) else [written]
-    texts = [_write_function(arguments, body) for body in bodies]
+    chosen = bodies[variant]
     if not kind.has_data(tensors[0]):
-        return bind_without_data(texts[variant], [x.element for x in bodies[variant].results], kind)
+        text = _write_function(arguments, replace(chosen, views=0))
+        return bind_without_data(text, [x.element for x in chosen.results], kind)
+    texts = [_write_function(arguments, body) for body in bodies]
     if len(texts) > 1:
         compile_together(texts, GENERATED, kind.gpu(given[0]))
-    return bind(texts[variant], GENERATED, 0, values, range(len(given)), bodies[variant].unsigned)
+    return bind(
+        texts[variant], GENERATED, 0, values, range(len(given)), chosen.unsigned, chosen.views
+    )
 
 
 _calls: dict[Hashable, Call] = {}

@@ -41,7 +41,9 @@ def _parameter(fields: dict[str, Any], in_place: int, kind: object) -> _native.P
     if element != "index" and element not in ELEMENTS:
         raise TypeError(f"Python has no tensors of {element}")
     width = 8 if element == "index" else ELEMENTS[element][2] // 8
-    return _native.Parameter(element, width, fields.get("shape", []), in_place, kind)
+    return _native.Parameter(
+        element, width, fields.get("shape", []), in_place, kind, "is_view" in fields
+    )
 
 
 def bind(
@@ -51,10 +53,12 @@ def bind(
     values: list[Any],
     tensors: Sequence[int],
     unsigned: Sequence[int] = (),
+    views: int = 0,
 ) -> Call:
     """Function `number` of a program, for values like these. `tensors` are their positions.
 
     The first argument and the results at `unsigned` are unsigned, though the text says signless.
+    The first `views` values are taken where they lie, each as the arguments of `Value.as_view`.
     """
     first = tensors[0] if tensors else None
     kind = KINDS[np.ndarray if first is None else type(values[first])]
@@ -62,6 +66,10 @@ def bind(
     choose_threads()
     library = _cache.load(text, name, _target(gpu))
     entry = json.loads(library.describe())[number]
+    for i in range(views):
+        rank = len(KINDS[type(values[i])].shape(values[i]))
+        entry["arguments"][i] |= {"shape": [-1] * rank, "is_view": True}
+        del entry["arguments"][i + 1 : i + 1 + 2 * rank]
     for i in unsigned:
         entry["arguments"][0]["element"] = entry["results"][i]["element"] = kind.element(values[0])
     written = {r["in_place"]: i for i, r in enumerate(entry["results"]) if "in_place" in r}

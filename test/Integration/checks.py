@@ -136,34 +136,51 @@ SUMS = {"f16": 1e-5, "bf16": 1e-5, "f32": 1e-5, "f64": 1e-13}
 
 
 def _run_attention(build, target, arrays, *, static=False, fault="", shifted=False, **clauses):
-    arrays |= {name: clauses.get(name) for name in ("key_padding_mask", "attn_mask", "lse_grad")}
+    named = ("key_padding_mask", "attn_mask", "lse_grad", "sinks")
+    arrays |= {name: clauses.get(name) for name in named}
     types = types_of(not static, **arrays)
-    for name in ("offsets", "columns"):
-        # A pattern is shared only where its size is a static 1.
-        found, sizes = arrays[name].shape, types[name].shape
-        shared = [1 if found[i] != arrays["q"].shape[i] else sizes[i] for i in (0, 1)]
-        types[name] = Type(types[name].element, (*shared, sizes[2]))
-    text = "causal" * clauses.get("causal", False)
-    text += "".join(f" {n}({clauses[n]})" for n in ("scale", "block") if clauses.get(n) is not None)
+    # A pattern or a pool of keys is shared only where its size is a static 1.
+    for name, axes in [("offsets", (0, 1)), ("columns", (0, 1)), ("k", (0,)), ("v", (0,))]:
+        if name in arrays:
+            shared = [i for i in axes if arrays[name].shape[i] == 1 != arrays["q"].shape[i]]
+            sizes = (1 if i in shared else size for i, size in enumerate(types[name].shape))
+            types[name] = Type(types[name].element, tuple(sizes))
+    text = ops.spell(
+        **{name: clauses.get(name) for name in ("causal", "scale", "block", "softcap")}
+    )
     outcome = run(build(clauses=text, **types), target, arrays.values(), fault, shifted)
     return outcome, {name: value for name, value in clauses.items() if value is not None}
+
+
+def assert_attends(outcome, attend, v):
+    """`attend` is the reference, as a function of the values."""
+    out, lse = attend(v)
+    element = element_name(v.dtype)
+    sums = SUMS[element]
+    slack = sums + (ROUNDING[element] + sums) * np.abs(out)
+    if {"attention_tiles", "attention_lists"} & set(outcome.kernels):
+        # Tensor cores round each probability.
+        slack += ROUNDING[element] * attend(np.abs(v))[0]
+    assert_within(outcome.results[0], out, slack)
+    np.testing.assert_allclose(outcome.results[1], lse, sums, sums, equal_nan=False)
+    assert not outcome.results[0][lse == -np.inf].any()
+    return outcome
 
 
 def attention(target, q, k, v, offsets, columns, **options):
     arrays = {"q": q, "k": k, "v": v, "offsets": offsets, "columns": columns}
     outcome, clauses = _run_attention(ops.sparse_attention, target, arrays, **options)
-    out, lse = reference.sparse_attention(q, k, v, offsets, columns, **clauses)
-    element = element_name(q.dtype)
-    sums = SUMS[element]
-    slack = sums + (ROUNDING[element] + sums) * np.abs(out)
-    if "attention_tiles" in outcome.kernels:
-        # Tensor cores round each probability.
-        sizes = reference.sparse_attention(q, k, np.abs(v), offsets, columns, **clauses)[0]
-        slack += ROUNDING[element] * sizes
-    assert_within(outcome.results[0], out, slack)
-    np.testing.assert_allclose(outcome.results[1], lse, sums, sums, equal_nan=False)
-    assert not outcome.results[0][lse == -np.inf].any()
-    return outcome
+    return assert_attends(
+        outcome, lambda v: reference.sparse_attention(q, k, v, offsets, columns, **clauses), v
+    )
+
+
+def selected_attention(target, q, k, v, indices, **options):
+    arrays = {"q": q, "k": k, "v": v, "indices": indices}
+    outcome, clauses = _run_attention(ops.selected_attention, target, arrays, **options)
+    return assert_attends(
+        outcome, lambda v: reference.selected_attention(q, k, v, indices, **clauses), v
+    )
 
 
 def attention_grad(target, q, k, v, offsets, columns, *, lse_grad=None, **options):

@@ -9,7 +9,7 @@ import torch
 from pluck_harness.types import Type
 from workloads.shape import Shape, Source, sizes_of
 
-from . import attention, rows
+from . import attention, decoding, rows
 from .device import DTYPES, Tensor
 
 # The ops whose results involve no arithmetic.
@@ -52,6 +52,8 @@ def expected(shape: Shape, inputs: list[Tensor]) -> list[Tensor]:
         return [torch.nn.functional.embedding(inputs[1], inputs[0])]
     if shape.op == "re_routing":
         return re_route(*inputs)
+    if shape.op == "selected_attention":
+        return decoding.attend(shape, inputs)
     if shape.op.startswith("attention"):
         return attention.attend(shape, *inputs)
     if shape.op == "top_k_of_columns":

@@ -11,7 +11,7 @@ import torch
 
 from workloads.shape import Shape
 
-from . import answers, attention, rows
+from . import answers, attention, decoding, rows
 from .device import Call, Device, Tensor
 from .jobs import KIT
 
@@ -97,6 +97,7 @@ EAGER: dict[str, dict[str, Maker]] = {
     "re_routing": {"PyTorch": _eager(answers.re_route)},
     "attention": {"masked SDPA": attention.masked_sdpa, "cuSPARSE": attention.cusparse},
     "attention_step": {"masked SDPA": attention.masked_sdpa},
+    "selected_attention": {"gather and SDPA": decoding.gather_and_sdpa},
 }
 
 # These take seconds to compile, so they have a part of their own.
@@ -110,6 +111,7 @@ COMPILED: dict[str, dict[str, Maker]] = {
     "re_routing": {"torch.compile": _compiled(answers.re_route)},
     "attention": {"FlexAttention": attention.flex_attention},
     "attention_step": {"FlexAttention": attention.flex_attention},
+    "selected_attention": {"FlashInfer's decoding": decoding.flashinfer_decode},
 }
 
 

@@ -97,4 +97,10 @@ TARGETS = [
         "cuSPARSE",
         3,
     ),
+    Target(
+        "Latent attention with 16 heads: share of a copy's bandwidth",
+        ["decode-latent"],
+        "copy",
+        0.8,
+    ),
 ]

@@ -72,6 +72,11 @@ def moe_re_routing(
     return function("moe_re_routing", operands, clauses, {"scales": scales}, results)
 
 
+def _attention_results(q: Type, v: Type, lse: bool) -> list[Type]:
+    out = Type(q.element, (*q.sizes[:3], v.sizes[3]))
+    return [out, Type("f64" if q.element == "f64" else "f32", q.sizes[:3])][: 1 + lse]
+
+
 def sparse_attention(
     q: Type,
     k: Type,
@@ -82,13 +87,43 @@ def sparse_attention(
     *,
     key_padding_mask: Type | None = None,
     attn_mask: Type | None = None,
+    sinks: Type | None = None,
     lse: bool = True,
 ) -> str:
-    results = [Type(q.element, (*q.sizes[:3], v.sizes[3]))]
-    results += [Type("f64" if q.element == "f64" else "f32", q.sizes[:3])] if lse else []
     operands = {"q": q, "keys": k, "v": v, "offsets": offsets, "columns": columns}
-    masks = {"key_padding_mask": key_padding_mask, "attn_mask": attn_mask}
-    return function("sparse_attention", operands, clauses, masks, results)
+    named = {"key_padding_mask": key_padding_mask, "attn_mask": attn_mask, "sinks": sinks}
+    return function("sparse_attention", operands, clauses, named, _attention_results(q, v, lse))
+
+
+def selected_attention(
+    q: Type,
+    k: Type,
+    v: Type,
+    indices: Type,
+    clauses: str = "",
+    *,
+    sinks: Type | None = None,
+    lse: bool = True,
+) -> str:
+    operands = {"q": q, "keys": k, "v": v, "indices": indices}
+    results = _attention_results(q, v, lse)
+    return function("selected_attention", operands, clauses, {"sinks": sinks}, results)
+
+
+def latent_attention(q: Type, k: Type, v: Type, indices: Type, *, lse: bool = True) -> str:
+    """The values are the first columns of k. Takes their width last, if that is dynamic."""
+    sizes = [f"%size{i}" if size is None else str(size) for i, size in enumerate(v.sizes)]
+    steps = "".join(
+        f"  %c{i} = arith.constant {i} : index\n  %size{i} = tensor.dim %keys, %c{i} : {k}\n"
+        for i in range(3)
+    )
+    box = f"[0, 0, 0, 0] [{', '.join(sizes)}] [1, 1, 1, 1]"
+    steps += f"  %v = tensor.extract_slice %keys{box} : {k} to {v}\n"
+    head, body = selected_attention(q, k, v, indices, lse=lse).split("\n", 1)
+    head = head.replace(f", %v: {v}", "").replace(
+        ") ->", ", %size3: index" * (v.sizes[3] is None) + ") ->"
+    )
+    return f"{head}\n{steps}{body}"
 
 
 def sparse_attention_grad(
@@ -105,11 +140,12 @@ def sparse_attention_grad(
     key_padding_mask: Type | None = None,
     attn_mask: Type | None = None,
     lse_grad: Type | None = None,
+    sinks: Type | None = None,
 ) -> str:
     operands = {"q": q, "keys": k, "v": v, "offsets": offsets, "columns": columns}
     operands |= {"out": out, "lse": lse, "d_out": d_out}
     named = {"key_padding_mask": key_padding_mask, "attn_mask": attn_mask, "lse_grad": lse_grad}
-    return function("sparse_attention_grad", operands, clauses, named, [q, k, v])
+    return function("sparse_attention_grad", operands, clauses, named | {"sinks": sinks}, [q, k, v])
 
 
 def spell(**clauses: object) -> str:

@@ -152,10 +152,10 @@ def _attention_rows(
     """The index in q of each row that keeps a key, and the index in k of those keys."""
     batches, heads, rows, _ = q.shape
     keys = k.shape[2]
-    offsets = np.broadcast_to(offsets, (batches, heads, offsets.shape[2])).clip(0, columns.shape[2])
-    columns = np.broadcast_to(columns, (batches, heads, columns.shape[2]))
+    offsets = offsets.clip(0, columns.shape[2])
     for b, h, i in np.ndindex(batches, heads, rows):
-        listed = columns[b, h, offsets[b, h, i // block] : offsets[b, h, i // block + 1]]
+        pattern = b % len(offsets), h * offsets.shape[1] // heads
+        listed = columns[pattern][slice(*offsets[pattern][i // block : i // block + 2])]
         listed = listed[(listed >= 0) & (listed < keys)].astype(np.int64)
         kept = (listed[:, None] * block + np.arange(block)).ravel()
         kept = kept[kept <= (i + keys - rows if causal else keys - 1)]
@@ -164,23 +164,43 @@ def _attention_rows(
         if attn_mask is not None:
             kept = kept[attn_mask[i, kept].astype(np.float64) != 0]
         if len(kept):
-            yield (b, h, i), (b, h // (heads // k.shape[1]), kept)
+            yield (b, h, i), (b % len(k), h // (heads // k.shape[1]), kept)
+
+
+def _cap(scores: Array, softcap: float | None) -> Array:
+    return scores if softcap is None else softcap * np.tanh(scores / softcap)
 
 
 def sparse_attention(
-    q: Array, k: Array, v: Array, *pattern: Array, scale: float | None = None, **clauses: Any
+    q: Array,
+    k: Array,
+    v: Array,
+    *pattern: Array,
+    scale: float | None = None,
+    softcap: float | None = None,
+    sinks: Array | None = None,
+    **clauses: Any,
 ) -> tuple[Array, Array]:
     """The result and the log-sum-exp, in f64."""
-    q, k, v = (x.astype(np.float64) for x in (q, k, v))
     scale = q.shape[3] ** -0.5 if scale is None else scale
     out = np.zeros((*q.shape[:3], v.shape[3]))
     lse = np.full(q.shape[:3], -np.inf)
     for row, keys in _attention_rows(q, k, *pattern, **clauses):
-        scores = k[keys] @ q[row] * scale
+        scores = _cap(k[keys].astype(np.float64) @ q[row].astype(np.float64) * scale, softcap)
         weights = np.exp(scores - scores.max())
         lse[row] = scores.max() + np.log(weights.sum())
-        out[row] = weights @ v[keys] / weights.sum()
+        with np.errstate(over="ignore"):
+            sunk = 0 if sinks is None else np.exp(sinks[row[1]] - scores.max())
+        out[row] = weights @ v[keys].astype(np.float64) / (weights.sum() + sunk)
     return out, lse
+
+
+def selected_attention(
+    q: Array, k: Array, v: Array, indices: Array, **clauses: Any
+) -> tuple[Array, Array]:
+    *leading, rows, length = indices.shape
+    offsets = np.broadcast_to(np.arange(rows + 1) * length, (*leading, rows + 1))
+    return sparse_attention(q, k, v, offsets, indices.reshape(*leading, rows * length), **clauses)
 
 
 def sparse_attention_grad(
@@ -195,6 +215,8 @@ def sparse_attention_grad(
     *,
     scale: float | None = None,
     lse_grad: Array | None = None,
+    softcap: float | None = None,
+    sinks: Array | None = None,
     term: Callable[[Array], Array] = np.positive,
     **clauses: Any,
 ) -> list[Array]:
@@ -203,10 +225,15 @@ def sparse_attention_grad(
     scale = q.shape[3] ** -0.5 if scale is None else scale
     dq, dk, dv = (np.zeros(x.shape) for x in (q, k, v))
     for row, keys in _attention_rows(q, k, offsets, columns, **clauses):
-        weights = np.exp(k[keys] @ q[row] * scale - lse[row])
-        d_scores = term(weights * ((v[keys] - out[row]) @ d_out[row]) * scale)
+        scores = _cap(k[keys] @ q[row] * scale, softcap)
+        slopes = scale if softcap is None else scale * (1 - (scores / softcap) ** 2)
+        weights = np.exp(
+            scores
+            - np.logaddexp(lse[row], -np.inf if sinks is None else sinks[row[1]], dtype=np.float64)
+        )
+        d_scores = term(weights * ((v[keys] - out[row]) @ d_out[row]) * slopes)
         if lse_grad is not None:
-            d_scores += term(weights * lse_grad[row] * scale)
+            d_scores += term(np.exp(scores - lse[row]) * lse_grad[row] * slopes)
         dq[row] = d_scores @ term(k[keys])
         np.add.at(dk, keys, np.outer(d_scores, term(q[row])))
         np.add.at(dv, keys, np.outer(weights, term(d_out[row])))

@@ -149,7 +149,7 @@ def FuseDispatchesPass : Pluck_ElementsPass<"pluck-fuse-dispatches"> {
     own. Top-k absorbs the producer of its scores, the elementwise consumers of its
     results, and a softmax over them. `pluck.moe_combine` absorbs its elementwise
     consumers. Attention reads and writes slices and transposes through strides, without
-    copying them.
+    copying them. It also reads them so where it is still a public op, as on the CPU.
   }];
   let options = [Pluck_RemarksOption];
 }

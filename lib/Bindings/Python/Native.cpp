@@ -65,6 +65,11 @@ static bool isDense(const Array &array) {
   return true;
 }
 
+static bool hasDenseRows(const Array &array) {
+  size_t last = array.ndim() - 1;
+  return array.shape(last) == 1 || array.stride(last) == 1;
+}
+
 /// Whether two dense tensors have a byte in common.
 static bool overlap(const Array &a, const Array &b) {
   auto begin = [](const Array &x) {
@@ -123,9 +128,9 @@ struct Library {
 /// scalar.
 struct Parameter {
   Parameter(const std::string &element, size_t bytes, Shape shape, int inPlace,
-            const nb::object &kind)
+            const nb::object &kind, bool isView)
       : element(element), name(element.c_str()), bytes(bytes),
-        shape(std::move(shape)), inPlace(inPlace) {
+        shape(std::move(shape)), inPlace(inPlace), isView(isView) {
     if (kind.is_none())
       return;
     toDLPack = kind.attr("export");
@@ -143,6 +148,9 @@ struct Parameter {
   /// The result that an argument is too, or the argument that a result is.
   /// Otherwise -1.
   int inPlace;
+  /// Whether the function takes the tensor where it lies: as the stretch of
+  /// memory that it spans, its offset there, its sizes and its other strides.
+  bool isView;
   nb::object toDLPack, copy, allocate, findAddress;
 };
 
@@ -225,7 +233,7 @@ Array Function::import(size_t number, nb::handle tensor) const {
       (!isDense(array) ||
        !nb::try_cast(parameter.toDLPack(tensor), writable, false)))
     refuse(number, "be contiguous and writable, since it is updated in place");
-  if (!isDense(array))
+  if (!isDense(array) && !(parameter.isView && hasDenseRows(array)))
     array = parameter.view(parameter.copy(tensor));
   bool fits = array.ndim() == parameter.shape.size() &&
               array.itemsize() == parameter.bytes;
@@ -268,6 +276,27 @@ std::vector<Array> Function::importAll(const nb::list &values) const {
   return arrays;
 }
 
+/// A dimension of one element gets the stride 0, so that it cannot make the
+/// rows seem misaligned.
+static void addView(const Array &array, Frame &sizes, Frame &frame) {
+  Shape strides(array.ndim());
+  int64_t below = 0, above = 0;
+  for (size_t i = 0; i < array.ndim() && array.size() > 0; ++i) {
+    strides[i] = array.shape(i) == 1 ? 0 : array.stride(i);
+    (strides[i] < 0 ? below : above) +=
+        (array.shape_ptr()[i] - 1) * std::abs(strides[i]);
+  }
+  frame.add(static_cast<const char *>(array.data()) - below * array.itemsize());
+  Shape numbers = {array.size() > 0 ? below + above + 1 : 0, below};
+  numbers.insert(numbers.end(), array.shape_ptr(),
+                 array.shape_ptr() + array.ndim());
+  numbers.insert(numbers.end(), strides.begin(), strides.end() - 1);
+  for (int64_t number : numbers) {
+    sizes.add(number);
+    frame.add(number);
+  }
+}
+
 /// A thread keeps a modest workspace between calls, since fresh pages are slow.
 void *Function::getWorkspace(size_t bytes, nb::handle like, Array &onGPU,
                              std::unique_ptr<Memory> &onCPU) const {
@@ -289,7 +318,7 @@ void *Function::getWorkspace(size_t bytes, nb::handle like, Array &onGPU,
 nb::list Function::call(const nb::list &values, nb::handle like,
                         uintptr_t stream, bool waits) const {
   constexpr size_t kMaxRank = 8;
-  size_t capacity = (kMaxRank + 1) * arguments.size() + results.size() + 3;
+  size_t capacity = (2 * kMaxRank + 2) * arguments.size() + results.size() + 3;
   Frame sizes(capacity), frame(capacity);
   std::vector<Array> arrays = importAll(values);
   for (size_t i = 0; i < arguments.size(); ++i) {
@@ -300,6 +329,10 @@ nb::list Function::call(const nb::list &values, nb::handle like,
     const Array &array = arrays[i];
     if (!array.is_valid()) {
       add(readScalar(arguments[i], i, values[i]));
+      continue;
+    }
+    if (arguments[i].isView) {
+      addView(array, sizes, frame);
       continue;
     }
     frame.add(array.data());
@@ -395,9 +428,10 @@ NB_MODULE(_native, m) {
            })
       .def("check", &Library::checkGPUs);
   nb::class_<Parameter>(m, "Parameter")
-      .def(nb::init<const std::string &, size_t, Shape, int,
-                    const nb::object &>(),
-           nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+      .def(nb::init<const std::string &, size_t, Shape, int, const nb::object &,
+                    bool>(),
+           nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+           nb::arg());
   nb::class_<Function>(m, "Function")
       .def(nb::init<Library &, int, int, std::vector<Parameter>,
                     std::vector<Parameter>>(),

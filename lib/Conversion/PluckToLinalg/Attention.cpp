@@ -1,320 +1,176 @@
-//===- Attention.cpp - Sparse attention on tensors ------------------------===//
+//===- Attention.cpp - Attention as loops ---------------------------------===//
 //
 // Part of Pluck, under the Apache License v2.0 with LLVM Exceptions.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 //
-// Each row goes through its entries once, a few at a time, and keeps its
-// largest score, its sum of weights and its weighted sum of values. The
-// gradient goes through each key head's rows in order, so that one thread owns
-// all the sums of a key.
+// Each row keeps its largest score, its sum of weights and its weighted sum of
+// values. Heads that share a list and its keys go through them together, in a
+// *bundle*.
 //
 //===----------------------------------------------------------------------===//
 
-#include "Builder/Rules/AdditiveMask.h"
+#include "Conversion/PluckToLinalg/AttentionPattern.h"
 #include "Conversion/PluckToLinalg/Lowerings.h"
-#include "Conversion/PluckToLinalg/RowSums.h"
-#include "Dialect/Pluck/IR/AttentionOperands.h"
-#include "mlir/Dialect/Math/IR/Math.h"
-
 #include <cfloat>
 
 namespace mlir::pluck {
 
+static constexpr int kBundle = 4;
+static_assert(SparseAttentionOp::kMaxHeadSize <= kLocalElements);
+
 namespace {
-/// A row is a batch, a head and a query.
-class AttentionLowering {
-public:
-  AttentionLowering(TensorBuilder &b, const AttentionOperands &op)
-      : b(b), op(op), element(op.getElementType()),
-        sumType(getSumType(element)), q(b.dims(op.q)), k(b.dims(op.k)),
-        valueWidth(b.dim(op.v, 3)), entries(b.dim(op.columns, 2)),
-        sharing(q[1] / max(k[1], 1)) {
-    scale = op.scale ? b.real(sumType, *op.scale)
-                     : 1 / b.apply<math::SqrtOp>(q[3].to<Float>(sumType));
-    if (!b.reportsFaults())
-      return;
-    b.forEachIndex({min(q[0], b.dim(op.offsets, 0)),
-                    min(q[1], b.dim(op.offsets, 1)), ceilDiv(q[2], op.block)},
-                   [&](ArrayRef<Int> row, const Int &) { checkRow(row); });
-    for (const kernels::AdditiveMask &rule : kernels::AdditiveMask::findIn(op))
-      checkMask(rule);
-  }
-
-  SmallVector<Tensor> lower(SparseAttentionOp forward);
-  SmallVector<Tensor> lower(SparseAttentionGradOp gradient);
-
-private:
-  /// The indices in `offsets` or `columns` of a position in a row's pattern.
-  SmallVector<Int> inPattern(ArrayRef<Int> row, const Int &position) {
-    return {op.sharesPattern(0) ? b.i64(0) : row[0],
-            op.sharesPattern(1) ? b.i64(0) : row[1], position};
-  }
-  Float read(Value tensor, ArrayRef<Int> row, const Int &last) {
-    return b.readFloat(tensor, {row[0], row[1], row[2], last});
-  }
-  /// The dot products of a row of `lhs` and `count` rows that `rhs` gives.
-  SmallVector<Float> dot(Value lhs, ArrayRef<Int> row, size_t count,
-                         function_ref<Float(size_t, const Int &)> rhs);
-  EntryRange getEntries(ArrayRef<Int> row);
-  void checkRow(ArrayRef<Int> row);
-  void checkMask(const kernels::AdditiveMask &rule);
-  Pred isKept(ArrayRef<Int> row, const Int &column, const Int &key);
-  using Key = std::array<Int, 3>;
-  void forEachKeys(ArrayRef<Int> row,
-                   function_ref<void(ArrayRef<Key>, ArrayRef<Float>)> body);
-  void attend(ArrayRef<Int> row, kernels::Registers<Tensor> &outputs);
-  void addGradients(SparseAttentionGradOp gradient, ArrayRef<Int> row,
-                    kernels::Registers<Tensor> &sums);
-
-  TensorBuilder &b;
-  AttentionOperands op;
-  Type element, sumType;
-  SmallVector<Int> q, k;
-  Int valueWidth, entries;
-  /// The heads that share a key head.
-  Int sharing;
-  Float scale;
-};
-} // namespace
-
-SmallVector<Float>
-AttentionLowering::dot(Value lhs, ArrayRef<Int> row, size_t count,
-                       function_ref<Float(size_t, const Int &)> rhs) {
-  kernels::Registers<Float> sums(count, scale.like(0));
-  b.loop<Int>(0, b.dim(lhs, 3), 1, [&](const Int &i) {
-    Float factor = read(lhs, row, i);
-    for (auto [number, sum] : llvm::enumerate(sums))
-      sum = addProduct(sum, factor, rhs(number, i));
-  });
-  return {sums.begin(), sums.end()};
-}
-
-/// The positions in `columns` of a row of the pattern.
-EntryRange AttentionLowering::getEntries(ArrayRef<Int> row) {
-  Int begin = b.readIndex(op.offsets, inPattern(row, row[2]));
-  Int end = b.readIndex(op.offsets, inPattern(row, row[2] + 1));
-  return {clamp(begin, 0, entries), clamp(end, 0, entries)};
-}
-
-void AttentionLowering::checkRow(ArrayRef<Int> row) {
-  SmallVector<Int> at = inPattern(row, row[2]);
-  Int pattern = at[0] * b.dim(op.offsets, 1) + at[1];
-  Int position = pattern * b.dim(op.offsets, 2) + row[2];
-  Int begin = b.readIndex(op.offsets, at);
-  Int end = b.readIndex(op.offsets, inPattern(row, row[2] + 1));
-  b.reportFault(UInt(begin) > UInt(entries), SparseAttentionOp::BadOffset,
-                position, begin);
-  b.reportFault((end < begin) | (end > entries), SparseAttentionOp::BadOffset,
-                position + 1, end);
-  EntryRange range = getEntries(row);
-  b.checkEach(
-      range.begin, range.end, SparseAttentionOp::BadColumn, pattern * entries,
-      [&](const Int &i) { return b.readIndex(op.columns, inPattern(row, i)); },
-      [&](const Int &column) {
-        return (column < -1) | (column >= ceilDiv(k[2], op.block));
-      });
-}
-
-void AttentionLowering::checkMask(const kernels::AdditiveMask &rule) {
-  Int rows = select(q[0] * q[1] * q[2] > 0, b.dim(rule.mask, 0), 0);
-  b.loop<Int>(0, rows, 1, [&](const Int &row) {
-    auto forEach = [&](function_ref<void(const Int &, const UInt &)> body) {
-      b.loop<Int>(0, k[2], 1, [&](const Int &key) {
-        body(row * k[2] + key, b.readBits(rule.mask, {row, key}));
-      });
-    };
-    // Valid data takes only the first loop, which has no branch.
-    Var<Pred> any = b.boolean(false);
-    forEach(
-        [&](const Int &, const UInt &bits) { any |= rule.isAdditive(bits); });
-    b.when(any, [&] {
-      forEach([&](const Int &position, const UInt &bits) {
-        b.reportFault(rule.isAdditive(bits), rule.fault, position,
-                      rule.describe(bits));
-      });
-    });
-  });
-}
-
-Pred AttentionLowering::isKept(ArrayRef<Int> row, const Int &column,
-                               const Int &key) {
-  Var<Pred> kept =
-      (UInt(column) < UInt(ceilDiv(k[2], op.block))) & (key < k[2]);
-  if (op.causal)
-    kept &= key <= row[2] + k[2] - q[2];
-  auto applyMask = [&](Value mask, const Int &maskRow) {
-    if (mask)
-      b.when(kept, [&] {
-        kept = isNonzero(b.readBits(mask, {maskRow, key}),
-                         getElementTypeOrSelf(mask));
-      });
-  };
-  applyMask(op.keyPaddingMask, row[0]);
-  applyMask(op.attnMask, row[2]);
-  return kept;
-}
-
-/// Calls `body` with the indices in `k` and the scores of a few keys that a
-/// query keeps.
-void AttentionLowering::forEachKeys(
-    ArrayRef<Int> row,
-    function_ref<void(ArrayRef<Key>, ArrayRef<Float>)> body) {
-  auto getColumn = [&](const Int &entry) {
-    return b.readIndex(op.columns, inPattern(row, Int(UInt(entry) / op.block)));
-  };
-  auto getKey = [&](const Int &entry) {
-    return getColumn(entry) * op.block + (entry & (op.block - 1));
-  };
-  auto counts = [&](const Int &entry) {
-    Int column = getColumn(entry);
-    return isKept(row, column, getKey(entry));
-  };
-  EntryRange blocks = getEntries({row[0], row[1], row[2] / op.block});
-  Int keyHead = row[1] / sharing;
-  forEachGroup(b, {blocks.begin * op.block, blocks.end * op.block}, counts,
-               [&](ArrayRef<Int> group) {
-                 auto keys =
-                     llvm::map_to_vector<4>(group, [&](const Int &entry) {
-                       return Key{row[0], keyHead, getKey(entry)};
-                     });
-                 SmallVector<Float> scores =
-                     dot(op.q, row, keys.size(), [&](size_t key, const Int &i) {
-                       return read(op.k, keys[key], i);
-                     });
-                 for (Float &score : scores)
-                   score *= scale;
-                 body(keys, scores);
-               });
-}
-
-/// `outputs` are the row of the result and, if it is wanted, its log-sum-exp.
-void AttentionLowering::attend(ArrayRef<Int> row,
-                               kernels::Registers<Tensor> &outputs) {
-  static_assert(SparseAttentionOp::kMaxHeadSize <= kLocalElements);
+/// The online softmax of one row.
+struct RowSoftmax {
   // The peak starts finite, so that the first factor is 0 and not NaN.
-  Var<Float> peak = b.real(sumType, sumType.isF64() ? -DBL_MAX : -FLT_MAX);
-  Var<Float> total = peak.like(0);
-  Var<Tensor> sums = b.scratch(sumType, b.i64(kLocalElements));
-  b.loop<Int>(0, valueWidth, 1,
-              [&](const Int &i) { b.write(sums, i, total.get()); });
-  forEachKeys(row, [&](ArrayRef<Key> keys, ArrayRef<Float> scores) {
+  RowSoftmax(AttentionPattern &pattern, const HeadRow &row)
+      : b(pattern.b), row(row), width(pattern.valueWidth),
+        peak(b.real(pattern.sumType,
+                    pattern.sumType.isF64() ? -DBL_MAX : -FLT_MAX)),
+        total(peak.like(0)),
+        query(b.scratch(pattern.sumType, b.i64(kLocalElements))),
+        sums(b.scratch(pattern.sumType, b.i64(kLocalElements))) {
+    b.loop<Int>(0, pattern.q[3], 1, [&](const Int &i) {
+      b.write(query, i, pattern.read(pattern.op.q, row, i).get());
+    });
+    b.loop<Int>(0, width, 1,
+                [&](const Int &i) { b.write(sums, i, total.get()); });
+  }
+
+  /// Takes in `scores`, and appends the weight of each.
+  void add(ArrayRef<kernels::CappedScore> scores,
+           SmallVectorImpl<Float> &weights) {
     Float oldPeak = peak;
-    for (const Float &score : scores)
-      peak = select(score > peak, score, peak);
+    for (const kernels::CappedScore &each : scores)
+      peak = select(each.score > peak, each.score, peak);
     b.when(peak > oldPeak, [&] {
       Float factor = b.apply<math::ExpOp>(oldPeak - peak);
       total *= factor;
-      b.loop<Int>(0, valueWidth, 1, [&](const Int &i) {
+      b.loop<Int>(0, width, 1, [&](const Int &i) {
         b.write(sums, i, (b.readFloat(sums.get(), i) * factor).get());
       });
     });
-    SmallVector<Float> weights;
-    for (const Float &score : scores)
-      total += weights.emplace_back(b.apply<math::ExpOp>(score - peak));
-    b.loop<Int>(0, valueWidth, 1, [&](const Int &i) {
-      Float sum = b.readFloat(sums.get(), i);
-      for (auto [key, weight] : llvm::zip(keys, weights))
-        sum = addProduct(sum, weight, read(op.v, key, i));
-      b.write(sums, i, sum.get());
-    });
-  });
-  b.loop<Int>(0, valueWidth, 1, [&](const Int &i) {
-    b.write(outputs[0], i,
-            (b.readFloat(sums.get(), i) / select(total == 0, 1, total))
-                .to(element)
-                .get());
-  });
-  if (outputs.size() > 1)
-    b.write(outputs[1], Int(0), (peak + b.apply<math::LogOp>(total)).get());
-}
-
-SmallVector<Tensor> AttentionLowering::lower(SparseAttentionOp forward) {
-  SmallVector<Tensor> results = {b.emptyResult(0)};
-  if (forward.getLse())
-    results.push_back(b.scratch(sumType, {q[0], q[1], q[2], b.i64(1)}));
-  results = b.forEachRow(
-      results, 3, [&](ArrayRef<Int> row, kernels::Registers<Tensor> &outputs) {
-        attend(row, outputs);
-      });
-  if (forward.getLse())
-    results[1] = b.generate(b.emptyResult(1), [&](ArrayRef<Int> at, Value) {
-      return read(results[1].get(), at, 0).get();
-    });
-  return results;
-}
-
-/// `sums` are those of a key head for dq, dk and dv, each with its rows laid
-/// end to end.
-void AttentionLowering::addGradients(SparseAttentionGradOp gradient,
-                                     ArrayRef<Int> row,
-                                     kernels::Registers<Tensor> &sums) {
-  auto addRow = [&](Var<Tensor> &to, const Int &number, const Float &weight,
-                    Value from, ArrayRef<Int> fromRow) {
-    Int width = b.dim(from, 3);
-    b.loop<Int>(0, width, 1, [&](const Int &i) {
-      b.accumulate(to, number * width + i, weight * read(from, fromRow, i));
-    });
-  };
-  Value dOut = gradient.getDOut();
-  Float lse = b.readFloat(gradient.getLse(), row);
-  forEachKeys(row, [&](ArrayRef<Key> keys, ArrayRef<Float> scores) {
-    SmallVector<Float> dWeights =
-        dot(dOut, row, keys.size(), [&](size_t key, const Int &i) {
-          Float value = read(op.v, keys[key], i);
-          return value - read(gradient.getOut(), row, i);
-        });
-    if (Value lseGrad = gradient.getLseGrad())
-      for (Float &dWeight : dWeights)
-        dWeight += b.readFloat(lseGrad, row);
-    for (auto [key, score, dWeight] : llvm::zip(keys, scores, dWeights)) {
-      Float weight = b.apply<math::ExpOp>(score - lse);
-      Float dScore = weight * scale * dWeight;
-      addRow(sums[0], row[1] % sharing * q[2] + row[2], dScore, op.k, key);
-      addRow(sums[1], key[2], dScore, op.q, row);
-      addRow(sums[2], key[2], weight, dOut, row);
-    }
-  });
-}
-
-SmallVector<Tensor> AttentionLowering::lower(SparseAttentionGradOp gradient) {
-  auto zeros = [&](const Int &size) {
-    return b.fill(b.scratch(sumType, {k[0], k[1], size}), scale.like(0).get());
-  };
-  SmallVector<Tensor> sums = b.forEachRow(
-      {zeros(sharing * q[2] * q[3]), zeros(k[2] * k[3]),
-       zeros(k[2] * valueWidth)},
-      2, [&](ArrayRef<Int> keyHead, kernels::Registers<Tensor> &outputs) {
-        b.forEachIndex({sharing, q[2]}, [&](ArrayRef<Int> at, const Int &) {
-          addGradients(gradient,
-                       {keyHead[0], keyHead[1] * sharing + at[0], at[1]},
-                       outputs);
-        });
-      });
-  SmallVector<Tensor> results;
-  for (unsigned number = 0; number < sums.size(); ++number) {
-    Tensor result = b.emptyResult(number);
-    SmallVector<Int> sizes = b.dims(result.get());
-    Int heads = number == 0 ? max(sharing, 1) : b.i64(1);
-    results.push_back(b.generate(result, [&](ArrayRef<Int> at, Value) {
-      Int position = (at[1] % heads * sizes[2] + at[2]) * sizes[3] + at[3];
-      return b.readFloat(sums[number].get(), {at[0], at[1] / heads, position})
-          .to(element)
-          .get();
-    }));
+    for (const kernels::CappedScore &each : scores)
+      total += weights.emplace_back(b.apply<math::ExpOp>(each.score - peak));
   }
-  return results;
+
+  TensorBuilder &b;
+  HeadRow row;
+  Int width;
+  Var<Float> peak, total;
+  /// Both in the type of sums.
+  Var<Tensor> query, sums;
+};
+} // namespace
+
+/// `outputs` get the results of `rows` end to end and, if they are wanted,
+/// their log-sum-exps.
+static void attend(AttentionPattern &pattern, ArrayRef<HeadRow> rows,
+                   kernels::Registers<Tensor> &outputs) {
+  TensorBuilder &b = pattern.b;
+  std::deque<RowSoftmax> softmaxes;
+  for (const HeadRow &row : rows)
+    softmaxes.emplace_back(pattern, row);
+
+  pattern.forEachKeys(
+      rows.front(), rows.size(),
+      [&](size_t head, const Int &i) {
+        return b.readFloat(softmaxes[head].query.get(), i);
+      },
+      [&](ArrayRef<HeadRow> keys, ArrayRef<kernels::CappedScore> scores) {
+        SmallVector<Float> weights;
+        for (RowSoftmax &softmax : softmaxes)
+          softmax.add(scores.slice(weights.size(), keys.size()), weights);
+        b.loop<Int>(0, pattern.valueWidth, 1, [&](const Int &i) {
+          SmallVector<Float> values;
+          for (const HeadRow &key : keys)
+            values.push_back(pattern.read(pattern.op.v, key, i));
+          const Float *weight = weights.begin();
+          for (RowSoftmax &softmax : softmaxes) {
+            Float sum = b.readFloat(softmax.sums.get(), i);
+            for (const Float &value : values)
+              sum = addProduct(sum, *weight++, value);
+            b.write(softmax.sums, i, sum.get());
+          }
+        });
+      });
+
+  Int head = b.i64(0);
+  for (RowSoftmax &softmax : softmaxes) {
+    Float lse = softmax.peak + b.apply<math::LogOp>(softmax.total);
+    Float share = lse.like(1);
+    if (Value sinks = pattern.op.sinks)
+      share = kernels::getKeysShare(lse, b.readFloat(sinks, softmax.row[1]));
+    b.loop<Int>(0, pattern.valueWidth, 1, [&](const Int &i) {
+      Float mean = b.readFloat(softmax.sums.get(), i) /
+                   select(softmax.total == 0, 1, softmax.total);
+      b.write(outputs[0], head * pattern.valueWidth + i,
+              (mean * share).to(pattern.element).get());
+    });
+    if (outputs.size() > 1)
+      b.write(outputs[1], head, lse.get());
+    head += 1;
+  }
 }
 
 template <>
 SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, SparseAttentionOp op) {
-  return AttentionLowering(b, AttentionOperands::of(op)).lower(op);
+  AttentionPattern pattern(b, AttentionOperands::of(op));
+  ArrayRef<Int> q = pattern.q;
+  SmallVector<Tensor> results = {b.emptyResult(0)};
+  if (op.getLse())
+    results.push_back(b.scratch(pattern.sumType, {q[0], q[1], q[2], b.i64(1)}));
+  results = b.forEachRow(
+      results, 3, [&](ArrayRef<Int> row, kernels::Registers<Tensor> &outputs) {
+        attend(pattern, HeadRow{row[0], row[1], row[2]}, outputs);
+      });
+  if (op.getLse())
+    results[1] = b.generate(b.emptyResult(1), [&](ArrayRef<Int> at, Value) {
+      return b.read(results[1].get(), {at[0], at[1], at[2], b.i64(0)});
+    });
+  return results;
 }
 
 template <>
-SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, SparseAttentionGradOp op) {
-  return AttentionLowering(b, AttentionOperands::of(op)).lower(op);
+SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, SelectedAttentionOp op) {
+  AttentionPattern pattern(b, AttentionOperands::of(op));
+  ArrayRef<Int> q = pattern.q;
+  // A group of heads shares a list and a key head. Its last bundle is filled up
+  // with its last head.
+  Int inGroup = max(min(pattern.sharing, pattern.headsInPattern), 1);
+  Int bundle = select(2 * inGroup > kBundle, b.i64(kBundle), 1);
+  Int bundles = ceilDiv(inGroup, bundle);
+  Int widths[] = {pattern.valueWidth, b.i64(1)};
+
+  SmallVector<Tensor> bundled;
+  for (auto [type, width] : llvm::zip(op->getResultTypes(), widths))
+    bundled.push_back(
+        b.scratch(getElementTypeOrSelf(type),
+                  {q[0], q[1] / inGroup * bundles, q[2], bundle * width}));
+  bundled = b.forEachRow(
+      bundled, 3, [&](ArrayRef<Int> at, kernels::Registers<Tensor> &outputs) {
+        SmallVector<HeadRow, kBundle> rows;
+        for (int i = 0; i < kBundle; ++i)
+          rows.push_back({at[0],
+                          at[1] / bundles * inGroup +
+                              min(at[1] % bundles * bundle + i, inGroup - 1),
+                          at[2]});
+        b.when(
+            bundle == 1, [&] { attend(pattern, rows.front(), outputs); },
+            [&] { attend(pattern, rows, outputs); });
+      });
+
+  SmallVector<Tensor> results;
+  for (unsigned i = 0; i < bundled.size(); ++i)
+    results.push_back(b.generate(b.emptyResult(i), [&](ArrayRef<Int> at,
+                                                       Value) {
+      Int head = at[1] % inGroup;
+      return b.read(bundled[i].get(),
+                    {at[0], at[1] / inGroup * bundles + head / bundle, at[2],
+                     head % bundle * widths[i] + (i == 0 ? at[3] : 0)});
+    }));
+  return results;
 }
 
 } // namespace mlir::pluck

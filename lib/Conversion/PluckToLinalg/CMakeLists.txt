@@ -1,5 +1,7 @@
 add_pluck_library(PluckToLinalg
   Attention.cpp
+  AttentionGradient.cpp
+  AttentionPattern.cpp
   Candidates.cpp
   Embedding.cpp
   EmbeddingGradient.cpp

@@ -9,8 +9,6 @@
 
 #include "Conversion/PluckToLinalg/RadixSort.h"
 #include "Conversion/PluckToLinalg/RowSums.h"
-#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 namespace mlir::pluck {
 
@@ -67,23 +65,16 @@ void Ids::check(const EntryRange &range) const {
 
 void Ids::prefetchAfter(const Int &position, const Int &end, const Int &first,
                         const Int &columns) const {
-  constexpr int64_t kDistance = 32, kLineBits = 512, kLines = 16;
-  auto type = cast<RankedTensorType>(op.table.getType());
+  constexpr int64_t kDistance = 32, kWideBits = 4096;
   if (!b.prefetches)
     return;
-  Value buffer = bufferization::ToBufferOp::create(
-      b, bufferization::getMemRefTypeWithFullyDynamicLayout(type), op.table,
-      /*read_only=*/true);
-  int64_t line = kLineBits / type.getElementTypeBitWidth();
   // A prefetch outside the table does nothing, so the id needs no check.
-  Int distance =
-      select(columns >= kLines / 2 * line, b.i64(kDistance / 2), kDistance);
+  Int distance = select(
+      columns >=
+          kWideBits / getElementTypeOrSelf(op.table).getIntOrFloatBitWidth(),
+      b.i64(kDistance / 2), kDistance);
   Int row = read(position + min(distance, count - end)) - rule.first;
-  b.loop<Int>(0, min(columns, kLines * line), line, [&](const Int &column) {
-    memref::PrefetchOp::create(b, buffer, b.toIndices({row, first + column}),
-                               /*isWrite=*/false, /*localityHint=*/3,
-                               /*isDataCache=*/true);
-  });
+  prefetchRow(b, op.table, {row, first}, columns);
 }
 
 EntryRange Ids::getRange(const Int &bag) const {

@@ -7,6 +7,9 @@
 
 #include "Conversion/PluckToLinalg/RowSums.h"
 
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
 namespace mlir::pluck {
 
 void forEachGroup(TensorBuilder &b, const EntryRange &range,
@@ -30,6 +33,22 @@ void forEachGroup(TensorBuilder &b, const EntryRange &range,
                     [&] { b.when(firstCounts, [&] { body(group.front()); }); });
                 next += select(isWhole, b.i64(kGroup), 1);
               });
+}
+
+void prefetchRow(TensorBuilder &b, Value tensor, ArrayRef<Int> first,
+                 const Int &columns) {
+  constexpr int64_t kLineBits = 512, kLines = 16;
+  auto type = cast<RankedTensorType>(tensor.getType());
+  Value buffer = bufferization::ToBufferOp::create(
+      b, bufferization::getMemRefTypeWithFullyDynamicLayout(type), tensor,
+      /*read_only=*/true);
+  int64_t line = kLineBits / type.getElementTypeBitWidth();
+  b.loop<Int>(0, min(columns, kLines * line), line, [&](const Int &column) {
+    SmallVector<Int> at(first);
+    at.back() += column;
+    memref::PrefetchOp::create(b, buffer, b.toIndices(at), /*isWrite=*/false,
+                               /*localityHint=*/3, /*isDataCache=*/true);
+  });
 }
 
 Float multiplyForSum(const Float &x, const Float &y) {

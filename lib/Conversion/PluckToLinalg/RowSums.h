@@ -28,6 +28,11 @@ void forEachGroup(TensorBuilder &b, const EntryRange &range,
                   function_ref<Pred(const Int &)> counts,
                   function_ref<void(ArrayRef<Int>)> body);
 
+/// Prefetches up to 1 KiB of `columns` elements from `first` on, which may lie
+/// outside the tensor. Only if `b.prefetches`.
+void prefetchRow(TensorBuilder &b, Value tensor, ArrayRef<Int> first,
+                 const Int &columns);
+
 /// `x * y`, which may be fused into the sum that takes it, as the kernels do.
 /// It then neither rounds nor overflows on its own.
 Float multiplyForSum(const Float &x, const Float &y);

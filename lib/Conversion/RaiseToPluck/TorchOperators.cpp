@@ -41,6 +41,7 @@ struct Schema {
   "i:padding_idx u:scale_grad_by_freq",                                        \
       "grad ids offsets rows weights table offset"
 #define MASKS "t:padding t:mask u:causal f:scale i:block"
+#define SCORES " f:softcap t:sinks"
 
 static constexpr Schema kSchemas[] = {
     {"top_k",
@@ -73,11 +74,14 @@ static constexpr Schema kSchemas[] = {
     {"moe_combine_weights_grad", "t:grad t:rows t:slots", "grad rows slots"},
     {"moe_re_routing", "t:tokens t:counts t:scales w:idx_type u:cumulative",
      "tokens counts scales"},
-    {"sparse_attention", "t:q t:k t:v t:offsets t:columns " MASKS,
-     "q k v offsets columns padding mask"},
+    {"sparse_attention", "t:q t:k t:v t:offsets t:columns " MASKS SCORES,
+     "q k v offsets columns padding mask sinks", 2},
     {"sparse_attention_grad",
-     "t:q t:k t:v t:offsets t:columns t:out t:lse t:d_out " MASKS " t:lse_grad",
-     "q k v offsets columns out lse d_out padding mask lse_grad", 1}};
+     "t:q t:k t:v t:offsets t:columns t:out t:lse t:d_out " MASKS
+     " t:lse_grad" SCORES,
+     "q k v offsets columns out lse d_out padding mask lse_grad sinks", 3},
+    {"selected_attention", "t:q t:k t:v t:indices f:scale" SCORES,
+     "q k v indices sinks"}};
 
 /// The attribute for the clause `name(word)` of `op`, or null.
 static Attribute getWord(Builder &b, StringRef op, StringRef name,

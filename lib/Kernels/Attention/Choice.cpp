@@ -11,6 +11,8 @@
 // enough. The general kernel in Rows.cpp takes the rest, with 16-byte loads if
 // the rows are aligned.
 //
+// Lists have a kernel of their own on tensor cores, in ListTiles.cpp.
+//
 // Attention is one sweep. Its gradient is two: over the pattern for dq, and
 // over the transposed pattern for dk and dv. This file only launches other
 // files' kernels.
@@ -18,6 +20,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Kernels/Attention/Gradient.h"
+#include "Kernels/Attention/Lists.h"
 #include "Kernels/Attention/Rows.h"
 #include "Kernels/Attention/TileStream.h"
 #include "Kernels/Emitters.h"
@@ -29,7 +32,7 @@ static Pred suitsTiles(Host &host, const Sweep &sweep) {
   // The softmax takes the largest score before it scales them.
   double scale = sweep.op.scale.value_or(1);
   if (sweep.op.getElementType().getIntOrFloatBitWidth() != 16 ||
-      scale < 1e-30 || scale > 1e30)
+      scale < 1e-30 || scale > 1e30 || sweep.padsByOther())
     return host.boolean(false);
   // Their kernel numbers rows and tiles in 32 bits.
   constexpr int64_t kLimit = 1 << 29;
@@ -71,8 +74,11 @@ static void emitSweep(Host &host, const Sweep &sweep) {
   bool hasBlocks = sweep.op.block > 1;
 
   RowsLauncher rows(host, sweep);
+  std::optional<ListPlan> lists;
+  if (sweep.op.hasLists() && ListPlan::suits(sweep).known() != 0)
+    lists.emplace(host, sweep);
   std::optional<TilePlan> plan;
-  if (!hasBlocks && suits.known() != 0)
+  if (!hasBlocks && !sweep.op.hasLists() && suits.known() != 0)
     plan.emplace(host, sweep, suits);
   auto launchRows = [&](int unitElements, const TilePlan *tiles) {
     SmallVector<int> common = {32, 64, 128};
@@ -97,17 +103,33 @@ static void emitSweep(Host &host, const Sweep &sweep) {
     });
     launchRows(unitElements, &*plan);
   };
+  auto launchUnaligned = [&] { launchRows(1, nullptr); };
   host.when(sweep.getHeads() * sweep.rows > 0, [&] {
-    host.when(aligned, launchAligned, [&] { launchRows(1, nullptr); });
+    if (lists)
+      host.when(
+          aligned & ListPlan::suits(sweep), [&] { lists->launch(); },
+          launchUnaligned);
+    else
+      host.when(aligned, launchAligned, launchUnaligned);
   });
+}
+
+template <typename OpTy>
+static void emitForward(Host &host, DispatchOp dispatch) {
+  Sweep sweep =
+      Sweep::overQueries(host, AttentionOperands::of(dispatch.getAs<OpTy>()));
+  llvm::copy(dispatch.getOutputs(), sweep.results.begin());
+  emitSweep(host, sweep);
+}
+
+template <>
+void emit<SelectedAttentionOp>(Host &host, DispatchOp dispatch) {
+  emitForward<SelectedAttentionOp>(host, dispatch);
 }
 
 template <>
 void emit<SparseAttentionOp>(Host &host, DispatchOp dispatch) {
-  Sweep sweep = Sweep::overQueries(
-      host, AttentionOperands::of(dispatch.getAs<SparseAttentionOp>()));
-  llvm::copy(dispatch.getOutputs(), sweep.results.begin());
-  emitSweep(host, sweep);
+  emitForward<SparseAttentionOp>(host, dispatch);
 }
 
 template <>
@@ -116,8 +138,9 @@ void emit<SparseAttentionGradOp>(Host &host, DispatchOp dispatch) {
   ValueRange results = dispatch.getOutputs();
   Sweep queries = Sweep::overQueries(host, AttentionOperands::of(op));
   queries.own[1] = op.getDOut();
-  queries.statistics = emitStatistics(host, op.getOut(), op.getDOut(),
-                                      op.getLse(), op.getLseGrad());
+  queries.statistics =
+      emitStatistics(host, queries.op, op.getOut(), op.getDOut(), op.getLse(),
+                     op.getLseGrad());
   queries.results = {results[0], nullptr};
   emitSweep(host, queries);
 

@@ -15,6 +15,7 @@
 
 #include "Kernels/Attention/Gradient.h"
 
+#include "Builder/Rules/AttentionScores.h"
 #include "Kernels/Primitives/RowLanes.h"
 #include "Kernels/Primitives/StableSort.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -24,8 +25,8 @@ namespace mlir::pluck::kernels {
 static constexpr int kThreads = 256;
 static constexpr int kQueryLanes = 8;
 
-Value emitStatistics(Host &host, Value out, Value dOut, Value lse,
-                     Value lseGrad) {
+Value emitStatistics(Host &host, const AttentionOperands &op, Value out,
+                     Value dOut, Value lse, Value lseGrad) {
   Type element = getElementTypeOrSelf(out);
   Type type = getSumType(element);
   Int queries = host.elements(lse);
@@ -59,11 +60,18 @@ Value emitStatistics(Host &host, Value out, Value dOut, Value lse,
         Float delta = warpReduce(sum, 1, kQueryLanes, std::plus<Float>());
         k.when(exists & (k.lane() % kQueryLanes == 0), [&] {
           Float logSum = floatFromBits(k.input(lse)[query], type);
+          Float ofLogSum = k.real(type, 0);
           if (lseGrad)
-            delta -=
+            ofLogSum =
                 floatFromBits((k.input(lseGrad) + query)
                                   .loadIf(logSum != k.real(type, -INFINITY)),
                               type);
+          if (std::optional<Float> sink = loadSink(k, op, query)) {
+            Float rise = getSinkRise(logSum, *sink);
+            logSum += rise;
+            ofLogSum *= k.apply<math::ExpOp>(rise);
+          }
+          delta -= ofLogSum;
           Buffer numbers = k.output(statistics);
           numbers.asUnits(2 * numbers.getElementBytes())
               .store(query, pack({bitsOf(logSum), bitsOf(delta)}));
@@ -72,27 +80,48 @@ Value emitStatistics(Host &host, Value out, Value dOut, Value lse,
   return statistics;
 }
 
+namespace {
+/// The patterns that are merged into that of one key head: so many heads' in
+/// each of so many batches.
+struct MergedPatterns {
+  MergedPatterns(Host &host, const Sweep &queries)
+      : isEachHeads(host.boolean(!queries.op.sharesPattern(1) &&
+                                 queries.sharing.known() != 1) &
+                    (queries.patternHeads > max(host.dim(queries.op.k, 1), 1))),
+        heads(select(isEachHeads, queries.sharing, 1)),
+        batches(queries.op.sharesKeys() ? queries.patternBatches
+                                        : host.i64(1)) {}
+
+  /// Whether each query head has a pattern.
+  Pred isEachHeads;
+  Int heads, batches;
+};
+} // namespace
+
 /// The sizes and the arrays of the sweep over keys.
-static Sweep swapSides(Host &host, const Sweep &queries) {
+static Sweep swapSides(Host &host, const Sweep &queries,
+                       const MergedPatterns &merged) {
   Sweep keys = queries;
   keys.isTransposed = true;
   keys.headsPerBatch = host.dim(queries.op.k, 1);
-  Pred isShared = queries.patternHeads == 1;
-  keys.patternHeads = select(isShared, 1, keys.headsPerBatch);
-  keys.merged = queries.sharing.known() == 1
-                    ? queries.sharing
-                    : select(isShared, 1, queries.sharing);
-  keys.repeats = queries.sharing.known() == 1
-                     ? queries.sharing
-                     : select(isShared, queries.sharing, 1);
-  keys.entries = keys.merged * queries.entries;
+  keys.patternHeads = select(queries.patternHeads == 1, 1, keys.headsPerBatch);
+  keys.merged =
+      max(merged.batches - 1, 0) * queries.headsPerBatch + merged.heads;
+  keys.repeats = keys.headRepeats =
+      select(merged.isEachHeads, 1, queries.sharing);
+  if (queries.op.sharesKeys()) {
+    keys.batches = keys.patternBatches = host.i64(1);
+    keys.repeats *= queries.op.sharesPattern(0) ? queries.batches : host.i64(1);
+  }
+  keys.entries = merged.batches * merged.heads * queries.entries;
   std::swap(keys.rows, keys.positions);
   std::swap(keys.own, keys.other);
   return keys;
 }
 
 Sweep emitTransposition(Host &host, const Sweep &queries) {
-  Sweep keys = swapSides(host, queries);
+  MergedPatterns merged(host, queries);
+  Sweep keys = swapSides(host, queries, merged);
   Int keyRows = keys.getPatternRows();
   Int queryRows = queries.getPatternRows();
   StableSort sort(host, host.getPolicies().attention, keys.getPatterns(),
@@ -101,12 +130,18 @@ Sweep emitTransposition(Host &host, const Sweep &queries) {
 
   // Calls `body` with the merged head, the pattern and the entry of a pair.
   auto locate = [&](Kernel &k, const Int &segment, const Int &i, auto body) {
-    UInt entries(k.arg(queries.entries));
-    Int head = keys.merged.known() == 1 ? k.i64(0) : Int(UInt(i) / entries);
-    return body(head,
-                PatternReader(k, queries, segment * k.arg(keys.merged) + head,
-                              k.getI64Type()),
-                i - head * Int(entries));
+    Division at = {UInt(k.i64(0)), UInt(i)};
+    if ((merged.batches * merged.heads).known() != 1)
+      at = k.divide(UInt(i), queries.entries);
+    Division source = {UInt(k.i64(0)), at.quotient};
+    if (merged.batches.known() != 1)
+      source = k.divide(at.quotient, merged.heads);
+    Int batch(source.quotient), head(source.remainder);
+    Int pattern = batch * k.arg(queries.patternHeads) +
+                  segment * k.arg(merged.heads) + head;
+    return body(batch * k.arg(queries.headsPerBatch) + head,
+                PatternReader(k, queries, pattern, k.getI64Type()),
+                Int(at.remainder));
   };
   sort.run(
       // Padding, faults and entries of no row sort behind the last key.

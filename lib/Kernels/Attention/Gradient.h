@@ -13,8 +13,8 @@
 namespace mlir::pluck::kernels {
 
 /// Computes `Sweep::statistics`, in the workspace. `lseGrad` may be null.
-Value emitStatistics(Host &host, Value out, Value dOut, Value lse,
-                     Value lseGrad);
+Value emitStatistics(Host &host, const AttentionOperands &op, Value out,
+                     Value dOut, Value lse, Value lseGrad);
 
 /// Transposes the pattern of a sweep over queries, in the workspace, and gives
 /// the sweep over keys without its results.

@@ -17,6 +17,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Builder/Rules/AttentionScores.h"
 #include "Kernels/Attention/Rows.h"
 #include "Kernels/Primitives/OnlineSoftmax.h"
 
@@ -80,8 +81,9 @@ public:
       scores.push_back(dot(own[0], lanes.widen(other[0])));
     scores = lanes.reduce(scores);
     for (auto [score, entry] : llvm::zip(scores, entries))
-      score =
-          select(entry.isKept, score * scale, k.real(score.type(), -INFINITY));
+      score = select(entry.isKept,
+                     CappedScore(score * scale, sweep.op.softcap).score,
+                     k.real(score.type(), -INFINITY));
     for (auto [weight, other] : llvm::zip(softmax.addScores(scores), others))
       addScaled(softmax.getSums(), weight, lanes.widen(other[1]));
   }
@@ -90,7 +92,7 @@ public:
   void merge(ArrayRef<Float> state) override { softmax.merge(state); }
 
   void writeResults() const override {
-    store(sweep.results[0], 1, softmax.getResult());
+    store(sweep.results[0], 1, softmax.getResult(loadSink(k, sweep.op, row)));
     if (Value lse = sweep.results[1])
       k.when(lanes.getLaneInGroup() == 0,
              [&] { k.output(lse).store(row, bitsOf(softmax.getLogSum())); });
@@ -131,13 +133,17 @@ public:
     for (auto [i, other] : llvm::enumerate(others)) {
       Type type = dots.front().type();
       SmallVector<UInt> bits = unpack(statistics[i], dots.front().width());
+      CappedScore capped(dots[2 * i] * scale, sweep.op.softcap);
       Float weight = select(
           entries[i].isKept,
-          exp2((dots[2 * i] * scale - floatFromBits(bits[0], type)) * log2e),
-          0);
-      addScaled(sums[0],
-                weight * (dots[2 * i + 1] - floatFromBits(bits[1], type)),
-                lanes.widen(other[0]));
+          exp2((capped.score - floatFromBits(bits[0], type)) * log2e), 0);
+      Float dScore = weight * (dots[2 * i + 1] - floatFromBits(bits[1], type)) *
+                     capped.slope;
+      // Such a key has been loaded, and may hold NaN, even if all batches drop
+      // it.
+      if (sweep.padsByOther())
+        dScore = select(entries[i].isKept, dScore, 0);
+      addScaled(sums[0], dScore, lanes.widen(other[0]));
       if (sweep.isTransposed)
         addScaled(sums[1], weight, lanes.widen(other[1]));
     }

@@ -23,6 +23,8 @@
 
 #include "Kernels/Attention/Rows.h"
 
+#include "Kernels/Primitives/OnlineSoftmax.h"
+
 namespace mlir::pluck::kernels {
 
 /// The elements in each lane, for heads that need no more than a warp.
@@ -61,8 +63,7 @@ RowsLauncher::RowsLauncher(Host &host, const Sweep &sweep)
   Int teams = select(meanEntries < policy.shortRow, groups,
                      limitFactorOfTwo(sweep.getHeadsWithSameEntries(), groups));
   teamLanes = kWarpSize / teams;
-  bundle = limitFactorOfTwo(
-      select(sweep.patternHeads == 1, sweep.headsPerBatch, 1), teams);
+  bundle = limitFactorOfTwo(sweep.getHeadsInPattern(), teams);
 
   // Windows are several times a usual row, unless rows are too few for the
   // chip.
@@ -112,9 +113,9 @@ private:
   Buffer locateState(const Int &number, int64_t size) const;
   EntryRange mergeWindows(RowSums &sums, const Int &row,
                           const EntryRange &range);
+  UInt moveToFront(UInt &row) const;
   void addEntries(RowSums &sums, const Int &row, const EntryRange &range,
                   const EntryRange &hole);
-  void mergeGroups(RowSums &sums);
 
   Kernel &k;
   const RowsLauncher &launcher;
@@ -168,6 +169,19 @@ EntryRange RowsKernel::mergeWindows(RowSums &sums, const Int &row,
   return {begin, end};
 }
 
+/// Gives the team's first lanes those of its rows that are not -1, in order.
+/// The result is the most that a team of the warp has.
+UInt RowsKernel::moveToFront(UInt &row) const {
+  UInt firstLane = k.lane() - inTeam;
+  UInt real = (ballot(Int(row) >= 0) >> firstLane) &
+              (k.u32(-1) >> (kWarpSize - teamLanes));
+  UInt source = findLast(teamLanes, [&](const UInt &lane) {
+    return countOnes(real & ((1 << lane) - 1)) <= inTeam;
+  });
+  row = select(inTeam < countOnes(real), shuffle(row, firstLane + source), -1);
+  return warpReduceMax(countOnes(real));
+}
+
 /// Adds the entries of `range` that are not in `hole`. Each lane of the team
 /// reads, checks and masks one column, and the groups then take them in turn.
 void RowsKernel::addEntries(RowSums &sums, const Int &row,
@@ -193,30 +207,23 @@ void RowsKernel::addEntries(RowSums &sums, const Int &row,
                              stored),
           entry & (block - 1));
       Pred isKept = reader.keepsOther(other.position, reader.meets(row, other));
+      isKept = reader.keepsPair(row, firstRow + other.row, isKept);
       UInt mine(select(isKept, other.row, -1).to(fits32 ? 32 : 64));
 
-      k.loop<UInt>(0, min(longest - first, teamLanes.to<Int>(64)).to<UInt>(32),
-                   groups * inFlight, [&](const UInt &next) {
-                     SmallVector<RowSums::Entry> entries;
-                     for (int i = 0; i < inFlight; ++i) {
-                       UInt taken =
-                           shuffle(mine, myFirstLane + next + groups * i);
-                       entries.push_back({taken.to<Int>(64), Int(taken) >= 0});
-                     }
-                     sums.add(firstRow, entries);
-                   });
+      UInt length = min(longest - first, teamLanes.to<Int>(64)).to<UInt>(32);
+      // A list may be mostly padding, so its real entries move to the front.
+      if (sweep.op.hasLists())
+        length = moveToFront(mine);
+      k.loop<UInt>(0, length, groups * inFlight, [&](const UInt &next) {
+        SmallVector<RowSums::Entry> entries;
+        for (int i = 0; i < inFlight; ++i) {
+          UInt taken = shuffle(mine, myFirstLane + next + groups * i);
+          entries.push_back({taken.to<Int>(64), Int(taken) >= 0});
+        }
+        sums.add(firstRow, entries);
+      });
     });
   });
-}
-
-void RowsKernel::mergeGroups(RowSums &sums) {
-  forEachPartner(k, k.arg32(launcher.teamLanes / launcher.lanes),
-                 [&](const UInt &group) {
-                   SmallVector<Float> state = sums.getState();
-                   for (Float &number : state)
-                     number = shuffleXor(number, group * lanes.getCount());
-                   sums.merge(state);
-                 });
 }
 
 void RowsKernel::emit(const Int &number, const Pred &exists,
@@ -253,7 +260,8 @@ void RowsKernel::emit(const Int &number, const Pred &exists,
     EntryRange hole =
         mergeWindows(*sums, row, {select(takesWindow, end, begin), end});
     addEntries(*sums, row, {begin, end}, hole);
-    mergeGroups(*sums);
+    mergeLaneGroups(k, *sums, k.arg32(launcher.teamLanes / launcher.lanes),
+                    lanes.getCount());
     k.when(isMine & (inTeam < lanes.getCount()), [&] {
       k.when(
           takesWindow,

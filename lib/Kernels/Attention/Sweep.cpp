@@ -31,15 +31,15 @@ Sweep Sweep::overQueries(Host &host, const AttentionOperands &op) {
   sweep.op = op;
   sweep.offsets = op.offsets;
   sweep.columns = op.columns;
-  sweep.entries = host.dim(op.columns, 2);
-  sweep.patternBatches = host.dim(op.offsets, 0);
-  sweep.patternHeads = host.dim(op.offsets, 1);
+  sweep.entries = host.product(op.columns, 2, op.hasLists() ? 4 : 3);
+  sweep.patternBatches = host.dim(op.columns, 0);
+  sweep.patternHeads = host.dim(op.columns, 1);
   sweep.batches = host.dim(op.q, 0);
   sweep.headsPerBatch = host.dim(op.q, 1);
   sweep.rows = host.dim(op.q, 2);
   sweep.positions = host.dim(op.k, 2);
   sweep.sharing = sweep.headsPerBatch / max(host.dim(op.k, 1), 1);
-  sweep.merged = sweep.repeats = host.i64(1);
+  sweep.merged = sweep.repeats = sweep.headRepeats = host.i64(1);
   sweep.widths = {host.dim(op.k, 3), host.dim(op.v, 3)};
   sweep.own = {op.q, nullptr};
   sweep.other = {op.k, op.v};
@@ -65,9 +65,11 @@ void Sweep::chooseWidth(Host &host, ArrayRef<int> common,
 
 PatternReader::PatternReader(Kernel &k, const Sweep &sweep, const Int &pattern,
                              Type rowType)
-    : k(k), sweep(sweep), pattern(pattern), rowType(rowType),
-      offsets(k.input(sweep.offsets) +
-              pattern * k.arg(sweep.getPatternRows() + 1)) {}
+    : k(k), sweep(sweep), pattern(pattern), rowType(rowType) {
+  if (sweep.offsets)
+    offsets =
+        k.input(sweep.offsets) + pattern * k.arg(sweep.getPatternRows() + 1);
+}
 
 Int PatternReader::getOffset(const Int &patternRow) const {
   return clamp(offsets.loadIndex(patternRow), 0, k.arg(sweep.entries));
@@ -75,6 +77,8 @@ Int PatternReader::getOffset(const Int &patternRow) const {
 
 EntryRange PatternReader::getRange(const Int &patternRow) const {
   Int row = patternRow.to(64);
+  if (!offsets)
+    return {row * k.arg(getListLength()), (row + 1) * k.arg(getListLength())};
   Int begin = offsets.loadIndex(row);
   Int end = offsets.loadIndex(row + 1);
   if (sweep.isTransposed)
@@ -90,6 +94,8 @@ EntryRange PatternReader::getRange(const Int &patternRow) const {
 }
 
 Int PatternReader::findGroup(const Int &entry, int groupRows) const {
+  if (!offsets)
+    return Int(k.divide(UInt(entry), getListLength() * groupRows).quotient);
   return findLast(UInt(narrow(ceilDiv(sweep.getPatternRows(), groupRows))),
                   [&](const UInt &group) {
                     return offsets.loadIndex(group * groupRows) <= entry;
@@ -117,7 +123,7 @@ Int PatternReader::checkColumn(const UInt &stored, const Int &entry) const {
     return column.to(rowType);
   Pred inside =
       UInt(column) < UInt(k.arg(ceilDiv(sweep.positions, sweep.op.block)));
-  k.reportFault((column != -1) & !inside, SparseAttentionOp::BadColumn,
+  k.reportFault((column != -1) & !inside, sweep.op.getColumnFault(),
                 pattern * k.arg(sweep.entries) + entry, column);
   return select(inside, column.to(rowType), -1);
 }
@@ -168,8 +174,10 @@ Pred PatternReader::meets(const Int &own, const OtherRow &other) const {
 Int HeadReader::getPattern(Kernel &k, const Sweep &sweep, const Int &head) {
   Division at = k.divide(UInt(head), sweep.headsPerBatch);
   Int batch = select(k.arg(sweep.patternBatches) == 1, 0, Int(at.quotient));
-  Int patternHeads = k.arg(sweep.patternHeads);
-  return batch * patternHeads + select(patternHeads == 1, 0, Int(at.remainder));
+  if (sweep.op.sharesPattern(1))
+    return batch;
+  return batch * k.arg(sweep.patternHeads) +
+         Int(k.divide(at.remainder, sweep.getHeadsInPattern()).quotient);
 }
 
 HeadReader::HeadReader(Kernel &k, const Sweep &sweep, const Int &head,
@@ -178,18 +186,35 @@ HeadReader::HeadReader(Kernel &k, const Sweep &sweep, const Int &head,
 }
 
 Int HeadReader::getFirstOtherRow(const Int &repeat) const {
-  Int sharing = k.arg(sweep.sharing);
-  Int otherHead = sweep.isTransposed
-                      ? head * sharing + repeat
-                      : Int(k.divide(UInt(head), sweep.sharing).quotient);
-  return otherHead * k.arg(sweep.positions);
+  Int positions = k.arg(sweep.positions);
+  bool isPool = sweep.op.sharesKeys();
+  if (!sweep.isTransposed) {
+    UInt own = isPool ? k.divide(UInt(head), sweep.headsPerBatch).remainder
+                      : UInt(head);
+    return Int(k.divide(own, sweep.sharing).quotient) * positions;
+  }
+  Int later = repeat;
+  if (isPool) {
+    Division at = k.divide(UInt(repeat), sweep.headRepeats);
+    later = Int(at.quotient) * k.arg(sweep.headsPerBatch * sweep.sharing) +
+            Int(at.remainder);
+  }
+  return (head * k.arg(sweep.sharing) + later) * positions;
 }
 
-Pred HeadReader::keepsKey(const Int &key, const Pred &exists) const {
+Pred HeadReader::keepsPair(const Int &own, const Int &other,
+                           const Pred &exists) const {
+  if (!sweep.padsByOther())
+    return exists;
+  Int inBatch = sweep.headsPerBatch * sweep.sharing * sweep.positions;
+  return keepsKey(Int(k.divide(UInt(other), inBatch).quotient), own, exists);
+}
+
+Pred HeadReader::keepsKey(const Int &batch, const Int &key,
+                          const Pred &exists) const {
   Value mask = sweep.op.keyPaddingMask;
   if (!mask)
     return exists;
-  Int batch(k.divide(UInt(head), sweep.headsPerBatch).quotient);
   Int keys = k.arg(sweep.isTransposed ? sweep.rows : sweep.positions);
   Var<Pred> kept = exists;
   k.when(exists, [&] {
@@ -241,6 +266,16 @@ void checkMasks(Kernel &k, const Sweep &sweep, const Int &threads) {
           });
         });
   }
+}
+
+std::optional<Float> loadSink(Kernel &k, const AttentionOperands &op,
+                              const Int &query) {
+  if (!op.sinks)
+    return std::nullopt;
+  UInt head = k.divide(UInt(query), k.getHost().dim(op.q, 2)).quotient;
+  return floatFromBits(
+      k.input(op.sinks)[k.divide(head, k.getHost().dim(op.q, 1)).remainder],
+      k.getF32Type());
 }
 
 Float getScale(Kernel &k, const Sweep &sweep, double factor) {

@@ -45,17 +45,24 @@ struct Sweep {
   bool isGradient() const { return static_cast<bool>(statistics); }
   /// The heads that share both a pattern and their other rows.
   Int getHeadsWithSameEntries() const {
-    return select(patternHeads == 1, isTransposed ? 1 : max(sharing, 1),
-                  sharing.like(1));
+    return isTransposed ? sharing.like(1)
+                        : max(min(sharing, getHeadsInPattern()), 1);
+  }
+  Int getHeadsInPattern() const { return headsPerBatch / max(patternHeads, 1); }
+  /// Whether `key_padding_mask` depends on the other row, as it does for a key
+  /// of a pool.
+  bool padsByOther() const {
+    return isTransposed && op.keyPaddingMask && op.sharesKeys();
   }
 
   AttentionOperands op;
   bool isTransposed = false;
 
-  /// Laid out as the op's, with `entries` columns for each pattern.
+  /// Laid out as the op's, with `entries` columns for each pattern. Lists
+  /// have no offsets.
   Value offsets, columns;
   Int entries;
-  /// Each is 1 where the pattern is shared.
+  /// Each is 1 where all share the pattern.
   Int patternBatches, patternHeads;
 
   /// The sizes of the own side.
@@ -64,10 +71,11 @@ struct Sweep {
   Int positions;
   /// H / Hk.
   Int sharing;
-  /// A key head meets several query heads. With patterns of their own, these
-  /// are `merged` into one, whose columns number the rows of them all. With a
-  /// shared one, the sweep `repeats` it for each.
-  Int merged, repeats;
+  /// A key head meets several query heads, and in a pool those of every batch.
+  /// Their own patterns are merged into one, whose columns number the rows of a
+  /// span of `merged` heads. Where they share one, the sweep `repeats` it for
+  /// each: for `headRepeats` heads of one batch, and then of the next.
+  Int merged, repeats, headRepeats;
   std::array<Int, 2> widths;
 
   /// Attention has no second own array.
@@ -75,7 +83,7 @@ struct Sweep {
   /// Out and lse, dq alone, or dk and dv.
   ArrayPair results;
   /// For gradients, two numbers for each query: `lse`, and
-  /// `dot(out, d_out) - lse_grad`.
+  /// `dot(out, d_out) - lse_grad`. Both allow for a sink.
   Value statistics;
 };
 
@@ -128,6 +136,8 @@ protected:
   const Sweep &sweep;
 
 private:
+  Int getListLength() const { return k.getHost().dim(sweep.columns, 3); }
+
   Int pattern;
   Type rowType;
   Buffer offsets;
@@ -149,14 +159,21 @@ public:
 
   /// Whether a row `exists` and passes `key_padding_mask`.
   Pred keepsOwn(const Int &own, const Pred &exists) const {
-    return sweep.isTransposed ? keepsKey(own, exists) : exists;
+    return sweep.isTransposed && !sweep.padsByOther()
+               ? keepsKey(getBatch(), own, exists)
+               : exists;
   }
   Pred keepsOther(const Int &position, const Pred &exists) const {
-    return sweep.isTransposed ? exists : keepsKey(position, exists);
+    return sweep.isTransposed ? exists : keepsKey(getBatch(), position, exists);
   }
+  /// The same if the sweep `padsByOther`. `other` is numbered across all heads.
+  Pred keepsPair(const Int &own, const Int &other, const Pred &exists) const;
 
 private:
-  Pred keepsKey(const Int &key, const Pred &exists) const;
+  Int getBatch() const {
+    return Int(k.divide(UInt(head), sweep.headsPerBatch).quotient);
+  }
+  Pred keepsKey(const Int &batch, const Int &key, const Pred &exists) const;
 
   Int head;
 };
@@ -167,6 +184,10 @@ private:
 void checkMasks(Kernel &k, const Sweep &sweep, const Int &threads);
 /// The threads that `checkMasks` can keep busy.
 Int countMaskThreads(Host &host, const Sweep &sweep);
+
+/// The sink of a query that is numbered across all heads, if there are sinks.
+std::optional<Float> loadSink(Kernel &k, const AttentionOperands &op,
+                              const Int &query);
 
 /// The factor on the scores, times `factor`.
 Float getScale(Kernel &k, const Sweep &sweep, double factor = 1);

@@ -22,9 +22,6 @@
 
 namespace mlir::pluck::kernels {
 
-/// The threads that copy a row side by side, 8 elements each.
-static constexpr int kCopyLanes = 8;
-
 TileConfig::TileConfig(const AttentionPolicy &policy, const Sweep &sweep,
                        std::array<int64_t, 2> widths)
     : policy(policy), rows(sweep.op.block == 1 ? kTileSlots : sweep.op.block) {
@@ -93,29 +90,13 @@ Pred TileStream::isLive(int half) const {
   return result;
 }
 
-void TileStream::forEachOwnPair(
-    const Buffer &start, Value memref, int array, int half,
-    function_ref<void(int, const Buffer &, const Pred &)> body) const {
-  Int width = k.arg(sweep.widths[array]);
-  Buffer words =
-      (k.locateRow(start, memref, getOwnRow(half)) + getTileColumn(k, 0))
-          .asUnits(4);
-  for (int pair = 0; pair < config.columns[array] / 8; ++pair)
-    body(pair, words + 4 * pair, 8 * pair < width);
-}
-
 FactorTile TileStream::loadOwn(int array) const {
   FactorTile tile;
-  for (int half : {0, 1}) {
-    Registers<UInt> words(config.columns[array] / 8, k.u32(0));
-    k.when(isLive(half), [&] {
-      forEachOwnPair(k.input(sweep.own[array]), sweep.own[array], array, half,
-                     [&](int pair, const Buffer &at, const Pred &exists) {
-                       words[pair] = at.loadIf(exists);
-                     });
-    });
-    tile[half].assign(words.begin(), words.end());
-  }
+  Value own = sweep.own[array];
+  for (int half : {0, 1})
+    tile[half] = loadTileRow(k, k.locateRow(k.input(own), own, getOwnRow(half)),
+                             k.arg(sweep.widths[array]), config.columns[array],
+                             isLive(half));
   return tile;
 }
 
@@ -126,23 +107,21 @@ void TileStream::storeOwn(Value result, int array, const SumTile &sums) const {
     Pred isKept = sweep.isTransposed && sweep.op.keyPaddingMask
                       ? isLive(half)
                       : k.boolean(true);
+    for (UInt &pair : rounded[half])
+      pair = select(isKept, pair, 0);
     k.when(hasOwnRow(half), [&] {
-      forEachOwnPair(k.output(result), result, array, half,
-                     [&](int pair, const Buffer &at, const Pred &exists) {
-                       k.when(exists, [&] {
-                         at.store(select(isKept, rounded[half][pair], 0));
-                       });
-                     });
+      storeTileRow(k, k.locateRow(k.output(result), result, getOwnRow(half)),
+                   k.arg(sweep.widths[array]), rounded[half]);
     });
   }
 }
 
 int TileStream::getThreadSlots() const {
-  return kTileSlots * kCopyLanes / config.getThreads();
+  return kTileSlots * kRowCopyLanes / config.getThreads();
 }
 
 UInt TileStream::getFirstSlot() const {
-  return k.thread() / kCopyLanes * getThreadSlots();
+  return k.thread() / kRowCopyLanes * getThreadSlots();
 }
 
 /// The entry whose block holds this thread's slots.
@@ -193,34 +172,17 @@ void TileStream::startCopies(const Int &tile, const UInt &columns,
   auto getRow = [](const OtherRow &other) {
     return UInt(select(other.exists, other.row, 0)).to<Int>(64);
   };
-  UInt firstColumn = k.thread() % kCopyLanes * 8;
   for (int array : {0, 1}) {
-    int rowBytes = SharedMatrix::getRowBytes(config.columns[array]);
-    UInt width = k.arg32(sweep.widths[array]);
-    Buffer to = getStagePart(tile, array) +
-                (getFirstSlot() * rowBytes + firstColumn * 2);
-    for (int column = 0; column < config.columns[array];
-         column += 8 * kCopyLanes) {
-      int end = column + 8 * kCopyLanes;
-      Pred inHead = (width >= end) | (firstColumn + column < width);
-      Buffer from = k.locateRow(k.input(sweep.other[array]), sweep.other[array],
-                                firstRow) +
-                    select(inHead, firstColumn + column, 0);
-      k.when(
-          k.boolean(end <= config.columns[array]) |
-              (firstColumn + column < config.columns[array]),
-          [&] {
-            for (auto [i, other] : llvm::enumerate(others))
-              k.copyAsync(
-                  (to + static_cast<int64_t>(i * rowBytes + 2 * size_t(column)))
-                      .asUnits(16),
-                  from + getRow(other) *
-                             k.arg(sweep.getOtherStride(k.getHost(), array)),
-                  other.exists & inHead);
-          });
-    }
+    SharedMatrix to = getOthers(tile, array).dropRows(getFirstSlot());
+    Buffer from =
+        k.locateRow(k.input(sweep.other[array]), sweep.other[array], firstRow);
+    Int stride = k.arg(sweep.getOtherStride(k.getHost(), array));
+    for (auto [i, other] : llvm::enumerate(others))
+      to.dropRows(k.u32(static_cast<int64_t>(i)))
+          .startRowCopy(k, from + getRow(other) * stride,
+                        k.arg32(sweep.widths[array]), other.exists);
   }
-  k.when(firstColumn == 0, [&] {
+  k.when(k.thread() % kRowCopyLanes == 0, [&] {
     for (auto [i, other] : llvm::enumerate(others)) {
       UInt slot = getFirstSlot() + i;
       if (needsPositions())
@@ -238,8 +200,7 @@ void TileStream::startCopies(const Int &tile, const UInt &columns,
 Stage TileStream::describe(const Int &tile) const {
   Stage stage;
   for (int i : {0, 1})
-    stage.others[i] = {getStagePart(tile, i), sweep.op.getElementType(),
-                       config.columns[i]};
+    stage.others[i] = getOthers(tile, i);
   stage.positions = getStagePart(tile, 2).asUnits(4);
   stage.statistics = getStagePart(tile, 3).asUnits(8);
 

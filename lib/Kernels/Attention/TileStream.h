@@ -90,9 +90,6 @@ private:
 
   Int getOwn(int half) const { return firstOwn + Int(getTileRow(k, half)); }
   Pred isLive(int half) const;
-  void forEachOwnPair(
-      const Buffer &start, Value memref, int array, int half,
-      function_ref<void(int, const Buffer &, const Pred &)> body) const;
   bool needsPositions() const {
     return !plan || (sweep.op.keyPaddingMask && !sweep.isTransposed);
   }
@@ -102,6 +99,10 @@ private:
   UInt fetchColumns(const Int &tile) const;
   SmallVector<OtherRow> decodeSlots(const Int &tile, const UInt &columns) const;
   Buffer getStagePart(const Int &tile, int part) const;
+  SharedMatrix getOthers(const Int &tile, int array) const {
+    return {getStagePart(tile, array), sweep.op.getElementType(),
+            config.columns[array]};
+  }
   void startCopies(const Int &tile, const UInt &columns,
                    const Int &firstRow) const;
   Stage describe(const Int &tile) const;

@@ -14,6 +14,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Builder/Rules/AttentionScores.h"
 #include "Kernels/Attention/TileStream.h"
 #include "Kernels/Primitives/OnlineSoftmax.h"
 
@@ -21,32 +22,22 @@
 
 namespace mlir::pluck::kernels {
 
-/// The two rows of a tile that a loop carries.
-using CarriedTile = std::array<Registers<Float> *, 2>;
-
-static SumTile read(const CarriedTile &sums) {
-  return {SmallVector<Float>(sums[0]->begin(), sums[0]->end()),
-          SmallVector<Float>(sums[1]->begin(), sums[1]->end())};
-}
-
-/// `sums += weights × rows`.
-static void addProduct(Kernel &k, const CarriedTile &sums,
-                       const SumTile &weights, const SharedMatrix &rows) {
-  SumTile added =
-      multiplyAdd(k, roundTile(weights, rows.element), rows, read(sums));
-  for (int half : {0, 1})
-    llvm::copy(added[half], sums[half]->begin());
-}
-
 static void emitForward(Kernel &k, const Sweep &sweep, const TileConfig &config,
                         TileStream &stream) {
   FactorTile queries = stream.loadOwn(0);
-  OnlineSoftmax empty(getScale(k, sweep, std::numbers::log2e),
+  // Without a cap, the softmax's own factor scales the scores.
+  std::optional<double> cap = sweep.op.softcap;
+  Float scale = getScale(k, sweep);
+  OnlineSoftmax empty(cap ? k.real(scale.type(), std::numbers::log2e)
+                          : getScale(k, sweep, std::numbers::log2e),
                       config.columns[1] / kTileRowLanes);
   std::array softmax = {empty, empty};
   stream.run([&](const Stage &stage) {
     SumTile scores = multiplyAddTransposed(k, queries, stage.others[0],
                                            makeZeroTile(k, kTileSlots));
+    if (cap)
+      for (Float &score : llvm::concat<Float>(scores[0], scores[1]))
+        score = CappedScore(score * scale, cap).score;
     stream.mask(stage, k.u32(0), scores, k.real(k.getF32Type(), -INFINITY));
     for (int half : {0, 1})
       scores[half] = softmax[half].addSpreadScores(scores[half], kTileRowLanes);
@@ -57,7 +48,8 @@ static void emitForward(Kernel &k, const Sweep &sweep, const TileConfig &config,
   SumTile out;
   for (int half : {0, 1}) {
     softmax[half].joinLanes(kTileRowLanes);
-    out[half] = softmax[half].getResult();
+    out[half] =
+        softmax[half].getResult(loadSink(k, sweep.op, stream.getOwnRow(half)));
     if (Value lse = sweep.results[1])
       k.when(stream.hasOwnRow(half) & (getTileColumn(k, 0) == 0), [&] {
         k.output(lse).store(stream.getOwnRow(half),
@@ -156,15 +148,22 @@ void TileGradient::step(const Stage &stage, const UInt &firstSlot) {
   SumTile dScores = multiplyAddTransposed(k, own[1], getOthers(1),
                                           makeZeroTile(k, stepSlots));
   std::array<SumTile, 2> statistics = getStatistics(stage, firstSlot);
+  std::optional<double> cap = sweep.op.softcap;
+  Float log2e = k.real(scale.type(), std::numbers::log2e);
+  SumTile slopes;
   for (int half : {0, 1})
-    for (auto [weight, lse] : llvm::zip(weights[half], statistics[0][half]))
-      weight = exp2Flushed(
-          fma(weight, scale, lse * k.real(lse.type(), -std::numbers::log2e)));
+    for (auto [weight, lse] : llvm::zip(weights[half], statistics[0][half])) {
+      CappedScore capped(weight * getScale(k, sweep), cap);
+      Float shift = lse * k.real(lse.type(), -std::numbers::log2e);
+      weight = exp2Flushed(cap ? fma(capped.score, log2e, shift)
+                               : fma(weight, scale, shift));
+      slopes[half].push_back(capped.slope);
+    }
   stream.mask(stage, firstSlot, weights, scale.like(0));
   for (int half : {0, 1})
-    for (auto [dScore, weight, delta] :
-         llvm::zip(dScores[half], weights[half], statistics[1][half]))
-      dScore = weight * (dScore - delta);
+    for (auto [dScore, weight, delta, slope] : llvm::zip(
+             dScores[half], weights[half], statistics[1][half], slopes[half]))
+      dScore = weight * (dScore - delta) * slope;
   addProduct(k, getSums(0), dScores, getOthers(0));
   if (sweep.isTransposed)
     addProduct(k, getSums(1), weights, getOthers(1));
@@ -182,7 +181,7 @@ void TileGradient::emit() {
       sum *= factor;
   for (int array : {0, 1})
     if (sweep.results[array])
-      stream.storeOwn(sweep.results[array], array, read(getSums(array)));
+      stream.storeOwn(sweep.results[array], array, readTile(getSums(array)));
 }
 
 void launchTiles(Host &host, const Sweep &sweep, const TileConfig &config,

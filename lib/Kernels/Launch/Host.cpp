@@ -101,6 +101,27 @@ Pred Host::isAligned(Value memref, int bytes) {
   return (getAddress(memref) & (bytes - 1)) == 0;
 }
 
+Pred Host::haveSameRows(Value memref, Value other) {
+  int64_t rank = cast<MemRefType>(memref.getType()).getRank();
+  auto getLayout = [&](Value array) {
+    SmallVector<Int> layout = getViewLayout(array);
+    if (layout.empty())
+      layout = llvm::map_to_vector(llvm::seq(rank + 1), [&](int64_t i) {
+        return i == 0 ? i64(0) : product(array, i, rank);
+      });
+    return layout;
+  };
+  SmallVector<Int> first = getLayout(memref), second = getLayout(other);
+  Pred same =
+      boolean(skipViews(memref) == skipViews(other)) & (first[0] == second[0]);
+  if (same.known() != 1)
+    same = getAddress(skipViews(memref)) + first[0] * getStoredBytes(memref) ==
+           getAddress(skipViews(other)) + second[0] * getStoredBytes(other);
+  for (int64_t i = 0; i < rank - 1; ++i)
+    same &= (first[i + 1] == second[i + 1]) | (dim(memref, i) == 1);
+  return same;
+}
+
 IntegerType Host::getCountType(const Int &limit) {
   return getIntegerType(limit.known().value_or(INT64_MAX) <= INT32_MAX ? 32
                                                                        : 64);

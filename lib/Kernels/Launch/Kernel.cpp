@@ -239,9 +239,11 @@ void Kernel::prefetch(const Buffer &first, const UInt &count) {
     });
 }
 
-void Kernel::awaitCopies() {
-  NVVM::CpAsyncCommitGroupOp::create(*this);
-  NVVM::CpAsyncWaitGroupOp::create(*this, 0);
+void Kernel::commitCopies() { NVVM::CpAsyncCommitGroupOp::create(*this); }
+
+void Kernel::awaitCopies(int spared) {
+  commitCopies();
+  NVVM::CpAsyncWaitGroupOp::create(*this, spared);
 }
 
 void Kernel::clusterArrive() {
@@ -298,9 +300,9 @@ Buffer Kernel::locateRow(const Buffer &start, Value memref, const Int &row) {
   Int offset = arg(layout.front());
   UInt rest(row);
   for (auto i = static_cast<int64_t>(layout.size()) - 3; i >= 0; --i) {
-    UInt size(arg(max(host.dim(memref, i), 1)));
-    offset += Int(i == 0 ? rest : rest % size) * arg(layout[i + 1]);
-    rest = rest / size;
+    Division at = divide(rest, host.dim(memref, i));
+    offset += Int(i == 0 ? rest : at.remainder) * arg(layout[i + 1]);
+    rest = at.quotient;
   }
   return start + offset;
 }

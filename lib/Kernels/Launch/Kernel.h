@@ -63,6 +63,8 @@ public:
   /// The distance between the rows along the last dimension, inside one matrix.
   Int getRowStride(Value memref);
   Pred isAligned(Value memref, int bytes);
+  /// Whether each row of `memref` starts where that of `other` does.
+  Pred haveSameRows(Value memref, Value other);
   /// The narrower of i32 and i64 that is known to hold `limit`.
   IntegerType getCountType(const Int &limit);
   /// Memory from the workspace. Not inside a branch or a loop.
@@ -150,8 +152,10 @@ public:
   /// Asks for `count` units of 16 bytes in the L2 cache, on a chip that can
   /// with one instruction.
   void prefetch(const Buffer &first, const UInt &count);
-  /// Waits for all of this thread's copies.
-  void awaitCopies();
+  /// Ends a group of this thread's copies, which may be empty.
+  void commitCopies();
+  /// Ends a group, and waits for all but the last `spared` groups.
+  void awaitCopies(int spared = 0);
   void clusterArrive();
   void clusterWait();
   /// `buffer` as it lies in another block of the cluster.

@@ -38,6 +38,43 @@ FactorTile roundTile(const SumTile &tile, Type element) {
   return rounded;
 }
 
+static Buffer locatePair(Kernel &k, const Buffer &row, int pair) {
+  return (row + getTileColumn(k, 0)).asUnits(2 * row.getElementBytes()) +
+         kTileRowLanes * pair;
+}
+
+SmallVector<UInt> loadTileRow(Kernel &k, const Buffer &row, const Int &width,
+                              int columns, const Pred &wanted) {
+  Registers<UInt> words(columns / 8, k.u32(0));
+  k.when(wanted, [&] {
+    for (int pair = 0; pair < columns / 8; ++pair)
+      words[pair] = locatePair(k, row, pair).loadIf(8 * pair < width);
+  });
+  return {words.begin(), words.end()};
+}
+
+void storeTileRow(Kernel &k, const Buffer &row, const Int &width,
+                  ArrayRef<UInt> pairs) {
+  for (int pair = 0; std::cmp_less(pair, pairs.size()); ++pair)
+    k.when(8 * pair < width,
+           [&] { locatePair(k, row, pair).store(pairs[pair]); });
+}
+
+void SharedMatrix::startRowCopy(Kernel &k, const Buffer &source,
+                                const UInt &width, const Pred &exists) const {
+  UInt first = k.thread() % kRowCopyLanes * 8;
+  for (int column = 0; column < columns; column += 8 * kRowCopyLanes) {
+    int end = column + 8 * kRowCopyLanes;
+    Pred isInside = (width >= end) | (first + column < width);
+    // Even a copy that reads nothing gets an address inside the array.
+    k.when(k.boolean(end <= columns) | (first + column < columns), [&] {
+      k.copyAsync((bytes + 2 * first + 2 * column).asUnits(16),
+                  source + select(isInside, first + column, 0),
+                  exists & isInside);
+    });
+  }
+}
+
 static SmallVector<Value> getMembers(Kernel &k, Value aggregate) {
   return llvm::map_to_vector(llvm::seq<int64_t>(4), [&](int64_t i) -> Value {
     return LLVM::ExtractValueOp::create(k, aggregate, i);
@@ -112,6 +149,19 @@ SumTile multiplyAdd(Kernel &k, const FactorTile &a, const SharedMatrix &b,
 SumTile multiplyAddTransposed(Kernel &k, const FactorTile &a,
                               const SharedMatrix &b, SumTile sums) {
   return multiply(k, a, b, std::move(sums), /*rowsAreDepths=*/false);
+}
+
+SumTile readTile(const CarriedTile &sums) {
+  return {SmallVector<Float>(sums[0]->begin(), sums[0]->end()),
+          SmallVector<Float>(sums[1]->begin(), sums[1]->end())};
+}
+
+void addProduct(Kernel &k, const CarriedTile &sums, const SumTile &weights,
+                const SharedMatrix &rows) {
+  SumTile added =
+      multiplyAdd(k, roundTile(weights, rows.element), rows, readTile(sums));
+  for (int half : {0, 1})
+    llvm::copy(added[half], sums[half]->begin());
 }
 
 } // namespace mlir::pluck::kernels

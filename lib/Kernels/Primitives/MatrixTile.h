@@ -39,6 +39,17 @@ UInt getTileColumn(Kernel &k, int pair);
 SumTile makeZeroTile(Kernel &k, int columns);
 FactorTile roundTile(const SumTile &tile, Type element);
 
+/// This lane's part of `columns` columns of a row of factors in memory. What is
+/// not `wanted`, or lies past `width`, is zero. That is a multiple of 8.
+SmallVector<UInt> loadTileRow(Kernel &k, const Buffer &row, const Int &width,
+                              int columns, const Pred &wanted);
+/// The reverse, for a unit of any size for each pair.
+void storeTileRow(Kernel &k, const Buffer &row, const Int &width,
+                  ArrayRef<UInt> pairs);
+
+/// The neighbouring threads that copy a row to shared memory, 8 elements each.
+inline constexpr int kRowCopyLanes = 8;
+
 /// Rows of f16 or bf16 in shared memory.
 struct SharedMatrix {
   /// Rows are padded to an odd number of 16-byte units, which puts any 8
@@ -47,6 +58,14 @@ struct SharedMatrix {
   SharedMatrix dropRows(const UInt &count) const {
     return {bytes + count * getRowBytes(columns), element, columns};
   }
+  SharedMatrix dropColumns(const UInt &count) const {
+    return {bytes + 2 * count, element, columns};
+  }
+
+  /// `kRowCopyLanes` threads start to copy `width` elements into the first row.
+  /// Its other columns, and all of them unless the source `exists`, become 0.
+  void startRowCopy(Kernel &k, const Buffer &source, const UInt &width,
+                    const Pred &exists) const;
 
   Buffer bytes;
   Type element;
@@ -60,6 +79,14 @@ SumTile multiplyAdd(Kernel &k, const FactorTile &a, const SharedMatrix &b,
 /// columns.
 SumTile multiplyAddTransposed(Kernel &k, const FactorTile &a,
                               const SharedMatrix &b, SumTile sums);
+
+/// The two rows of a tile that a loop carries.
+using CarriedTile = std::array<Registers<Float> *, 2>;
+
+SumTile readTile(const CarriedTile &sums);
+/// `sums += weights × rows`, with the weights rounded to the rows' type.
+void addProduct(Kernel &k, const CarriedTile &sums, const SumTile &weights,
+                const SharedMatrix &rows);
 
 } // namespace mlir::pluck::kernels
 

@@ -20,6 +20,7 @@
 
 #include "Kernels/Primitives/OnlineSoftmax.h"
 
+#include "Builder/Rules/AttentionScores.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -141,8 +142,11 @@ void OnlineSoftmax::merge(ArrayRef<Float> state) {
     sum = fma(factor, other, sum);
 }
 
-SmallVector<Float> OnlineSoftmax::getResult() const {
+SmallVector<Float>
+OnlineSoftmax::getResult(const std::optional<Float> &sink) const {
   Float factor = select(total == 0, 0, 1 / total);
+  if (sink)
+    factor *= getKeysShare(getLogSum(), *sink);
   return llvm::map_to_vector(sums,
                              [&](const Float &sum) { return sum * factor; });
 }

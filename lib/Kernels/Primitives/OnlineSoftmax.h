@@ -49,8 +49,8 @@ public:
   static constexpr int kExtraState = 2;
   void merge(ArrayRef<Float> state);
 
-  /// Zeros if nothing was added.
-  SmallVector<Float> getResult() const;
+  /// Zeros if nothing was added. A `sink` is one more score, in natural units.
+  SmallVector<Float> getResult(const std::optional<Float> &sink) const;
   /// The natural log of the sum of weights: -inf if nothing was added.
   Float getLogSum() const;
 
@@ -62,6 +62,19 @@ private:
   Var<Float> total;
   Registers<Float> sums;
 };
+
+/// Merges the sums of `count` groups of `lanes` lanes, in a fixed order. `Sums`
+/// has the `getState` and the `merge` of an `OnlineSoftmax`.
+template <typename Sums>
+void mergeLaneGroups(Kernel &k, Sums &sums, const UInt &count,
+                     const UInt &lanes) {
+  forEachPartner(k, count, [&](const UInt &group) {
+    SmallVector<Float> state = sums.getState();
+    for (Float &number : state)
+      number = shuffleXor(number, group * lanes);
+    sums.merge(state);
+  });
+}
 
 } // namespace mlir::pluck::kernels
 

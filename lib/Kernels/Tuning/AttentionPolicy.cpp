@@ -54,6 +54,17 @@ void addTunables(TunableList &list, AttentionPolicy &policy) {
            {&policy.headsAtOnce,
             {1, 4, 16, 64},
             "The heads whose blocks on tensor cores are interleaved"});
+  list.add("list_stages",
+           {&policy.listStages,
+            {1, 2, 3, 4},
+            "The most tiles of 16 selected keys that a block has room for"});
+  list.add("list_warps", {&policy.listWarps,
+                          {4, 8, 16, 32},
+                          "Lists of keys are split until there are this many "
+                          "warps for each multiprocessor"});
+  list.add("list_min_part", {&policy.listMinPart,
+                             {32, 64, 128, 256},
+                             "The fewest entries in a part of such a list"});
 }
 
 } // namespace mlir::pluck::kernels

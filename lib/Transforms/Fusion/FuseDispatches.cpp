@@ -257,6 +257,15 @@ struct FuseDispatches : pluck::impl::FuseDispatchesPassBase<FuseDispatches> {
 
   void runOnOperation() final {
     Remarks say = {remarks};
+    SmallVector<Operation *> attentions;
+    getOperation().walk([&](Operation *op) {
+      if (isa<SelectedAttentionOp, SparseAttentionOp>(op) &&
+          isa<TensorType>(op->getOperand(0).getType()))
+        attentions.push_back(op);
+    });
+    for (Operation *attention : attentions)
+      useViews(attention, say);
+
     SmallVector<DispatchOp> dispatches;
     getOperation().walk([&](DispatchOp dispatch) {
       if (dispatch.hasPureTensorSemantics() && dispatch.getLoad().empty() &&

@@ -37,8 +37,9 @@ inline linalg::GenericOp findEnclosingElementOp(Operation *op) {
   return outer && marks::kElements.isOn(outer) ? outer : nullptr;
 }
 
-/// Makes attention read and write slices and transposes where they lie.
-void useViews(DispatchOp attention, const Remarks &remarks);
+/// Makes attention read and write slices and transposes where they lie. Unless
+/// it is a dispatch, it only reads them so.
+void useViews(Operation *attention, const Remarks &remarks);
 
 } // namespace mlir::pluck
 

@@ -71,7 +71,7 @@ static SmallVector<Int> getDenseStrides(ElementBuilder &b,
   });
 }
 
-static void viewInput(DispatchOp attention, OpOperand &input,
+static void viewInput(Operation *attention, OpOperand &input,
                       const Remarks &remarks) {
   linalg::GenericOp op = getElementOp(input.get());
   tensor::ExtractOp read = getMovedElement(op);
@@ -160,9 +160,8 @@ static void viewResult(DispatchOp attention, const Remarks &remarks) {
   op.erase();
 }
 
-void useViews(DispatchOp attention, const Remarks &remarks) {
-  for (OpOperand &input :
-       MutableArrayRef<OpOperand>(attention.getInputsMutable()).take_front(3)) {
+void useViews(Operation *attention, const Remarks &remarks) {
+  for (OpOperand &input : attention->getOpOperands().take_front(3)) {
     linalg::GenericOp copy = getElementOp(input.get());
     viewInput(attention, input, remarks);
     if (!copy)
@@ -173,7 +172,8 @@ void useViews(DispatchOp attention, const Remarks &remarks) {
     if (copy->use_empty())
       copy.erase();
   }
-  viewResult(attention, remarks);
+  if (auto dispatch = dyn_cast<DispatchOp>(attention))
+    viewResult(dispatch, remarks);
 }
 
 } // namespace mlir::pluck

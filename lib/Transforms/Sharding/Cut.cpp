@@ -86,7 +86,11 @@ Spans Cut::getSpans(unsigned tensor) {
         spans.emplace_back(access.loop < 0 ? Span() : loops[access.loop]);
     if (!access.isGrouped || !span.isSplit())
       continue;
-    Int heads = resolve(nest.groupedExtent);
+    Int heads =
+        resolve(tensor < op->getNumOperands()
+                    ? Extent::ofDim(op->getOperand(tensor),
+                                    static_cast<int64_t>(spans.size()) - 1, "")
+                    : nest.groupedExtent);
     span = {span.axes, heads, span.block * (heads / max(span.size, 1)),
             /*isGrouped=*/true};
   }
@@ -196,9 +200,11 @@ SmallVector<Part, 0> Cut::buildOperator() {
             .Case<EmbeddingLookupGradOp, EmbeddingLookupOp, EmbeddingUpdateOp>(
                 [&](auto typed) { return buildWithIds(typed); })};
 
-  // In the padding, windows and rows of a pattern are empty, and slots are
-  // dropped.
-  int64_t harmless = isa<MoECombineOp, MoECombineWeightsGradOp>(op) ? -1 : 0;
+  // In the padding, windows and rows of a pattern are empty, and slots and
+  // indices are dropped.
+  int64_t harmless =
+      isa<MoECombineOp, MoECombineWeightsGradOp, SelectedAttentionOp>(op) ? -1
+                                                                          : 0;
   SmallVector<Value> locals = {operands.front().local};
   for (const Part &operand : llvm::drop_begin(operands)) {
     Type element = getElementTypeOrSelf(operand.local);

@@ -67,7 +67,9 @@ moe_combine_weights_grad = _register(
 # The gradient needs the log-sum-exp, so the op always gives it.
 _attend = _register(pluck.sparse_attention, _attention.Attention, _vmap.attention, return_lse=True)
 sparse_attention_grad = _register(pluck.sparse_attention_grad, batcher=_vmap.attention)
+_select = _register(pluck.selected_attention, batcher=_vmap.attention, return_lse=True)
 
+register_autocast(_operators["selected_attention"], "q", "k", "v")
 register_autocast(_operators["sparse_attention"], "q", "k", "v")
 register_autocast(_operators["sparse_attention_grad"], "q", "k", "v", like="out")
 register_autocast(_operators["embedding_bag"], "weights", like="table")
@@ -87,9 +89,27 @@ def sparse_attention(
     scale: float | None = None,
     block: int | None = None,
     return_lse: bool = False,
+    softcap: float | None = None,
+    sinks: torch.Tensor | None = None,
 ) -> Any:
     """As `pluck.sparse_attention`."""
-    results = _attend(q, k, v, offsets, columns, key_padding_mask, attn_mask, causal, scale, block)
+    clauses = (key_padding_mask, attn_mask, causal, scale, block, softcap, sinks)
+    results = _attend(q, k, v, offsets, columns, *clauses)
+    return results if return_lse else results[0]
+
+
+def selected_attention(
+    q: torch.Tensor,
+    k: torch.Tensor,
+    v: torch.Tensor,
+    indices: torch.Tensor,
+    scale: float | None = None,
+    softcap: float | None = None,
+    sinks: torch.Tensor | None = None,
+    return_lse: bool = False,
+) -> Any:
+    """As `pluck.selected_attention`."""
+    results = _select(q, k, v, indices, scale, softcap, sinks)
     return results if return_lse else results[0]
 
 

@@ -55,8 +55,13 @@ def lookup(op: Operator, a: Arguments, mapped: set[str], count: int) -> list[Ten
 
 
 def attention(op: Operator, a: Arguments, mapped: set[str], count: int) -> list[Tensor] | None:
-    names = ["q", "k", "v", "key_padding_mask", "out", "lse", "d_out", "lse_grad"]
-    if not mapped & {"offsets", "columns"} and a["offsets"].dim() == 3 and len(a["offsets"]) > 1:
+    names = ["q", "k", "v", "indices", "key_padding_mask", "out", "lse", "d_out", "lse_grad"]
+    q_batches, k_batches = (a[name].shape[name in mapped :][:1] for name in "qk")
+    # Each sample has its own pool, or its own gradient of one.
+    if q_batches != k_batches:
+        return None
+    has_batches = "offsets" in a and a["offsets"].dim() == 3 and len(a["offsets"]) > 1
+    if not mapped & {"offsets", "columns"} and has_batches:
         names += ["offsets", "columns"]
     return by_rows(*names)(op, a, mapped, count)
 

@@ -100,6 +100,15 @@ def _attention(shape: Shape, inputs: Arrays, results: Arrays) -> bool:
     return _is_close(shape, results[0][-1:, -1:, -64:], wanted)
 
 
+def _selected_attention(shape: Shape, inputs: Arrays, results: Arrays) -> bool:
+    """The last request."""
+    q, k, *others, indices = inputs
+    v = others[0] if others else k[..., : shape.sizes[6]]
+    return _is_close(
+        shape, results[0][-1:], reference.selected_attention(q[-1:], k, v, indices[-1:])[0]
+    )
+
+
 def _rows(shape: Shape, inputs: Arrays, results: Arrays) -> bool:
     x = inputs[0][-1].astype(np.float64)
     wanted = {"square": x * x, "maximum": x.max(), "softmax": np.exp(x) / np.exp(x).sum()}
@@ -120,5 +129,6 @@ IS_RIGHT: dict[str, Callable[[Shape, Arrays, Arrays], bool]] = {
     "combine": _combine,
     "attention": _attention,
     "attention_step": _attention,
+    "selected_attention": _selected_attention,
     "rows": _rows,
 }

@@ -110,6 +110,38 @@ def _attention() -> Iterator[Race]:
         yield f"attention at 5%, {heads} heads of {length} x {width}", 3, ours, theirs
 
 
+def _decoding() -> Iterator[Race]:
+    """PyTorch takes the heads of a key head as the rows of one, so it repeats no key."""
+    for requests, heads, key_heads, widths in [
+        (16, 32, 8, (128, 128)),
+        (1, 32, 8, (128, 128)),
+        (32, 16, 1, (576, 512)),
+        (32, 128, 1, (576, 512)),
+    ]:
+        q = torch.randn(requests, heads, 1, widths[0]).bfloat16()
+        k = torch.randn(1, key_heads, 4096 * requests, widths[0]).bfloat16()
+        is_latent = widths[1] < widths[0]
+        v = k[..., : widths[1]] if is_latent else torch.randn_like(k)
+        indices = torch.randperm(k.shape[2])[: 2048 * requests].view(requests, 1, 1, -1)
+
+        def theirs(
+            q: Any = q,
+            caches: Any = (k, v)[: 2 - is_latent],
+            lists: Any = indices,
+            width: int = widths[1],
+        ) -> Any:
+            k, *others = (
+                x[0].index_select(1, lists.flatten()).unflatten(1, (len(q), -1)).transpose(0, 1)
+                for x in caches
+            )
+            rows = q.view(*k.shape[:2], -1, q.shape[3])
+            out = functional.scaled_dot_product_attention(rows, k, others[0] if others else k)
+            return out[..., :width].reshape(*q.shape[:3], width)
+
+        name = f"decoding, {requests} x {heads} heads on {key_heads}, 2048 x {widths[0]} bfloat16"
+        yield name, 1, partial(pluck.selected_attention, q, k, v, indices), theirs
+
+
 def median_seconds(works: list[Work], calls: int = 1) -> list[float]:
     """Medians. The works take turns, so that a busy machine slows all alike."""
     times: list[list[float]] = [[] for _ in works]
@@ -126,12 +158,13 @@ def measure(word: str) -> list[list[str]]:
     """The lines of the table, for the races whose name holds `word`."""
     torch.manual_seed(0)
     lines = []
-    for races in (_top_k, _embeddings, _bags, _re_routing, _attention):
+    for races in (_top_k, _embeddings, _bags, _re_routing, _attention, _decoding):
         for name, target, ours, theirs in races():
             if word not in name:
                 continue
             found, wanted = (x[0] if isinstance(x, tuple) else x for x in (ours(), theirs()))
-            torch.testing.assert_close(found, wanted, rtol=1e-4, atol=1e-4)
+            slack = 4e-3 if name.startswith("decoding") else 1e-4
+            torch.testing.assert_close(found, wanted, rtol=slack, atol=slack)
             own, peer = median_seconds([ours, theirs])
             verdict = f"{peer / own:.2f} (≥ {target}{', missed' * (peer / own < target)})"
             lines.append([name, f"{own * 1e6:.0f}", f"{peer * 1e6:.0f}", verdict])

@@ -90,7 +90,7 @@ def _attention_figures(outcome: Outcome, pairs: int) -> Row:
         return sum(launch["warp_instructions"] for launch in launches)
 
     total = outcome.total("warp_instructions")
-    row = {"per_entry": total / pairs, "mma_share": outcome.total("mma_instructions") / total}
+    row = {"per_entry": total / pairs}
     if "attention_grad_statistics" in outcome.kernels:
         forward = count(outcome.log[: outcome.kernels.index("attention_grad_statistics")])
         sort = count([x for x in outcome.log if re.match("sort_|attention_grad_off", x["name"])])
@@ -126,6 +126,7 @@ def measure(shape: Shape, with_peers: bool = False, with_hard_data: bool = False
         "budget": shape.budget,
         **figures(outcome, shape),
         "conflicts": outcome.total("bank_conflicts") / max(outcome.total("shared_accesses"), 1),
+        "mma_share": outcome.total("mma_instructions") / outcome.total("warp_instructions"),
         "balance": _balance(outcome.log),
         "registers": assembled[main["name"]][0],
         "spills": sum(assembled[launch["name"]][1] for launch in outcome.log),
@@ -160,7 +161,9 @@ def judge(row: Row) -> dict[str, bool]:
     verdicts = {n: row[n] >= b if n in AT_LEAST else row[n] <= b for n, b in row["budget"].items()}
     verdicts["spills"] = row["spills"] == 0
     if dynamic := row.get("dynamic"):
-        verdicts["spills with dynamic sizes"] = dynamic["spills"] == 0
+        # The other budgets bind only the static build.
+        names = ["spills", *(row["budget"] if row["op"] == "selected_attention" else ())]
+        verdicts |= {f"{name} with dynamic sizes": judge(dynamic)[name] for name in names}
         if row["issue"] > BUSY_ISSUE:
             verdicts["dynamic sizes"] = dynamic["issue"] <= DYNAMIC_LIMIT * row["issue"]
     if row.get("hard"):

@@ -35,6 +35,7 @@ HEADLINES = {
     "re-route": "MoE re-routing",
     "attention-random": "Attention, scattered",
     "attention-longformer": "Attention, banded",
+    "decode-latent": "Attention, decoding",
 }
 AXIS_LABELS = {"issue": "Warp instructions per KiB of the baseline", "traffic": "Traffic"}
 
@@ -109,7 +110,8 @@ def _dynamic_table(rows: list[Row]) -> str:
         [line(row) for row in rows],
         "Each pair has the static build first, and then the one that learns its sizes when it is "
         f"called. The ratio has a budget where the static build takes over {BUSY_ISSUE} "
-        "instructions per KiB. All other tables are for the static build.",
+        "instructions per KiB. Unless they say otherwise, the other tables are for the "
+        "static build.",
     )
 
 
@@ -129,6 +131,19 @@ def tables(rows: list[Row]) -> str:
             if "per_entry" not in r
         ],
         "Blocks is the size of the largest grid among a shape's launches.",
+    )
+    digits = {"launches": 0, "blocks": 0, "cost": 2, "mma_share": 3}
+    decoding = _table(
+        "Attention over selected keys",
+        ["Name", "Launches", "Blocks", "Cost", "Share of mma"],
+        [
+            [r["name"], *(_figure(r["dynamic"], *d) for d in digits.items())]
+            for r in rows
+            if r["op"] == "selected_attention"
+        ],
+        "These figures are for dynamic sizes, and their budgets bind both builds. The baseline "
+        "is each request's keys and values once, with q and the result. "
+        "[The next section](#over-each-ops-range) defines the cost.",
     )
     columns = {"launches": 0, "traffic": 3, "per_entry": 2, "mma_share": 3}
     attention = _table(
@@ -243,7 +258,8 @@ def tables(rows: list[Row]) -> str:
         "ran. The bound is the largest term of the longest launch.",
     )
     dynamic = _dynamic_table(rows)
-    return counters + gate + attention + dynamic + estimates + resources + peers + copies + hard
+    by_op = gate + attention + decoding
+    return counters + by_op + dynamic + estimates + resources + peers + copies + hard
 
 
 def cpu_table(machine: str, lines: list[list[str]]) -> str:

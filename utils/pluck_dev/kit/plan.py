@@ -58,6 +58,9 @@ FOR_A_CARD = Cases(
         "attention-random",
         "attention-bigbird",
         "attention-window",
+        "decode-grouped",
+        "decode-one",
+        "decode-latent",
     ],
     [shape for shapes in RANGES.values() for shape in shapes],
 )

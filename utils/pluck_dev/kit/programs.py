@@ -75,12 +75,13 @@ def _list_settings(shape: Shape) -> list[str]:
     """Every value but the default, for each tunable of the shape's family."""
     command = [str(tool("pluck-compile")), "--list-tunables", f"--target={shape.target}"]
     tunables = json.loads(subprocess.check_output(command))
-    (family,) = (f for f in FAMILIES if shape.name in [s.name for s in f.BENCH + f.SMALL])
+    (module,) = (f for f in FAMILIES if shape.name in [s.name for s in f.BENCH + f.SMALL])
+    family = module.__name__.split(".")[-1].replace("decoding", "attention")
     return [
         f"{key}={value}"
         for key, tunable in tunables.items()
         # A card has one count of multiprocessors, and other tunables scale it.
-        if key.startswith(family.__name__.split(".")[-1]) and "multiprocessors" not in key
+        if key.startswith(family) and "multiprocessors" not in key
         for value in tunable["values"]
         if value != tunable["value"]
     ]

@@ -23,39 +23,57 @@ static IntegerAttr getBlockLiteral(Builder &builder,
                             : builder.getI64IntegerAttr(clauses.block);
 }
 
-/// Checks (C1) to (C10), as far as they are not about sizes.
+/// The constraints on `softcap` and `sinks` are this one and the next.
+static int getSoftcapConstraint(const AttentionOperands &op) {
+  return op.hasLists() ? 6 : 14;
+}
+
+/// Checks what all three ops have, as far as it is not about sizes.
 template <typename OpTy>
-static LogicalResult verifyAttention(OpTy op) {
-  Type element = op.getQ().getType().getElementType();
-  if (IntegerAttr block = op.getBlockAttr();
-      block && !llvm::is_contained({16, 32, 64, 128}, block.getInt()))
+static LogicalResult verifyHeads(OpTy op) {
+  auto operands = AttentionOperands::of(op);
+  Type element = operands.getElementType();
+  int constraint = getSoftcapConstraint(operands);
+  if (double cap = operands.softcap.value_or(1); !(cap >= 1e-30 && cap <= 1e30))
     return op.emitOpError()
-           << "requires block to be 16, 32, 64 or 128, but found "
-           << block.getInt() << " (C10)";
+           << "requires softcap to be from 1e-30 to 1e30, but found " << cap
+           << " (C" << constraint << ")";
   return failure(
       failed(verifyIsNumber(op, op.getScaleAttr(), "scale")) ||
       failed(verifyRank(op, 1, op.getQ(), "q", 4)) ||
       failed(verifyTensor(op, 1, op.getK(), "k", 4, element)) ||
       failed(verifyTensor(op, 1, op.getV(), "v", 4, element)) ||
-      failed(verifyRank(op, 5, op.getOffsets(), "offsets", 3)) ||
-      failed(verifyRank(op, 5, op.getColumns(), "columns", 3)) ||
-      failed(
-          verifyRank(op, 6, op.getKeyPaddingMask(), "key_padding_mask", 2)) ||
-      failed(verifyRank(op, 7, op.getAttnMask(), "attn_mask", 2)) ||
+      failed(verifyRank(op, constraint + 1, op.getSinks(), "sinks", 1)) ||
       failed(verifyElementType(op, 8, op.getOut(), "out", element)) ||
       failed(
           verifyElementType(op, 9, op.getLse(), "lse", getSumType(element))));
 }
 
-/// The rules of (C2) to (C7).
-static ShapeRules getOperandRules(const AttentionOperands &op) {
+/// The same for the two ops on a pattern.
+template <typename OpTy>
+static LogicalResult verifyAttention(OpTy op) {
+  if (IntegerAttr block = op.getBlockAttr();
+      block && !llvm::is_contained({16, 32, 64, 128}, block.getInt()))
+    return op.emitOpError()
+           << "requires block to be 16, 32, 64 or 128, but found "
+           << block.getInt() << " (C10)";
+  return failure(failed(verifyHeads(op)) ||
+                 failed(verifyRank(op, 5, op.getOffsets(), "offsets", 3)) ||
+                 failed(verifyRank(op, 5, op.getColumns(), "columns", 3)) ||
+                 failed(verifyRank(op, 6, op.getKeyPaddingMask(),
+                                   "key_padding_mask", 2)) ||
+                 failed(verifyRank(op, 7, op.getAttnMask(), "attn_mask", 2)));
+}
+
+/// The rules on q, k, v and the sinks.
+static ShapeRules getHeadRules(const AttentionOperands &op) {
   ShapeRules shape;
   SmallVector<Extent, 0> q = getExtents(op.q, "q");
   SmallVector<Extent, 0> k = getExtents(op.k, "k");
   SmallVector<Extent, 0> v = getExtents(op.v, "v");
-  SmallVector<Extent, 0> offsets = getExtents(op.offsets, "offsets");
-  SmallVector<Extent, 0> columns = getExtents(op.columns, "columns");
-  shape.require(2, k[0], SizeRule::Equals, q[0]);
+
+  if (!op.sharesKeys())
+    shape.require(2, k[0], SizeRule::Equals, q[0]);
   shape.require(2, k[3], SizeRule::Equals, q[3]);
   for (int i : {0, 1, 2})
     shape.require(2, v[i], SizeRule::Equals, k[i]);
@@ -65,11 +83,27 @@ static ShapeRules getOperandRules(const AttentionOperands &op) {
     shape.require(4, size, SizeRule::AtMost,
                   Extent::ofNumber(SparseAttentionOp::kMaxHeadSize));
   }
-  for (int i : {0, 1}) {
-    if (op.sharesPattern(i))
-      continue;
-    shape.require(5, offsets[i], SizeRule::Equals, q[i]);
-    shape.require(5, columns[i], SizeRule::Equals, q[i]);
+  if (op.sinks)
+    requireSizes(shape, getSoftcapConstraint(op) + 1, op.sinks, "sinks",
+                 {q[1]});
+  return shape;
+}
+
+/// Those, and the rules on a pattern and its masks.
+static ShapeRules getOperandRules(const AttentionOperands &op) {
+  ShapeRules shape = getHeadRules(op);
+  SmallVector<Extent, 0> q = getExtents(op.q, "q");
+  SmallVector<Extent, 0> k = getExtents(op.k, "k");
+  SmallVector<Extent, 0> offsets = getExtents(op.offsets, "offsets");
+  SmallVector<Extent, 0> columns = getExtents(op.columns, "columns");
+  if (!op.sharesPattern(0)) {
+    shape.require(5, offsets[0], SizeRule::Equals, q[0]);
+    shape.require(5, columns[0], SizeRule::Equals, q[0]);
+  }
+  if (!op.sharesPattern(1)) {
+    shape.require(5, offsets[1], SizeRule::Equals, q[1], k[1]);
+    shape.require(5, columns[1], SizeRule::Equals, q[1], k[1]);
+    shape.require(5, columns[1], SizeRule::Equals, offsets[1]);
   }
   Extent rows = op.block == 1 ? q[2]
                               : Extent::of(Extent::CeilQuotient, q[2],
@@ -87,6 +121,23 @@ static SmallVector<Extent, 0> getOutSizes(Value q, Value v) {
   SmallVector<Extent, 0> sizes = getExtents(q, "q");
   sizes.back() = Extent::ofDim(v, 3, "v");
   return sizes;
+}
+
+template <typename OpTy>
+static ShapeRules addForwardResults(OpTy op, ShapeRules shape) {
+  SmallVector<Extent, 0> out = getOutSizes(op.getQ(), op.getV());
+  shape.addResult(8, op.getOut(), "out", out);
+  if (op.getLse())
+    shape.addResult(9, op.getLse(), "lse", ArrayRef(out).drop_back());
+  return shape;
+}
+
+template <typename OpTy>
+static LogicalResult canonicalizeForward(OpTy op, PatternRewriter &rewriter) {
+  if (!op.getLse() || !op.getLse().use_empty())
+    return foldOperandCasts(op, rewriter);
+  dropLastResult(op, 0, rewriter);
+  return success();
 }
 
 static constexpr StringLiteral kKeepFlagsRule =
@@ -111,7 +162,8 @@ void SparseAttentionOp::build(OpBuilder &builder, OperationState &state,
   Type lse = clauses.withLse ? getSumType(getElementTypeOrSelf(q)) : nullptr;
   build(builder, state, q.getType(), lse, q, k, v, offsets, columns,
         clauses.keyPaddingMask, clauses.attnMask, clauses.causal,
-        getLiteral(builder, clauses.scale), getBlockLiteral(builder, clauses));
+        getLiteral(builder, clauses.scale), getBlockLiteral(builder, clauses),
+        getLiteral(builder, clauses.softcap), clauses.sinks);
   inferResultShapes(state);
 }
 
@@ -120,12 +172,8 @@ LogicalResult SparseAttentionOp::verifyTypes() {
 }
 
 ShapeRules SparseAttentionOp::getShapeRules() {
-  ShapeRules shape = getOperandRules(AttentionOperands::of(*this));
-  SmallVector<Extent, 0> out = getOutSizes(getQ(), getV());
-  shape.addResult(8, getOut(), "out", out);
-  if (getLse())
-    shape.addResult(9, getLse(), "lse", ArrayRef(out).drop_back());
-  return shape;
+  return addForwardResults(*this,
+                           getOperandRules(AttentionOperands::of(*this)));
 }
 
 ArrayRef<FaultKind> SparseAttentionOp::getFaultKinds() {
@@ -134,10 +182,48 @@ ArrayRef<FaultKind> SparseAttentionOp::getFaultKinds() {
 
 LogicalResult SparseAttentionOp::canonicalize(SparseAttentionOp op,
                                               PatternRewriter &rewriter) {
-  if (!op.getLse() || !op.getLse().use_empty())
-    return foldOperandCasts(op, rewriter);
-  dropLastResult(op, 0, rewriter);
-  return success();
+  return canonicalizeForward(op, rewriter);
+}
+
+//===----------------------------------------------------------------------===//
+// SelectedAttentionOp
+//===----------------------------------------------------------------------===//
+
+void SelectedAttentionOp::build(OpBuilder &builder, OperationState &state,
+                                Value q, Value k, Value v, Value indices,
+                                const SelectedAttentionClauses &clauses) {
+  Type lse = clauses.withLse ? getSumType(getElementTypeOrSelf(q)) : nullptr;
+  build(builder, state, q.getType(), lse, q, k, v, indices, clauses.sinks,
+        getLiteral(builder, clauses.scale),
+        getLiteral(builder, clauses.softcap));
+  inferResultShapes(state);
+}
+
+LogicalResult SelectedAttentionOp::verifyTypes() {
+  return failure(failed(verifyHeads(*this)) ||
+                 failed(verifyRank(*this, 5, getIndices(), "indices", 4)));
+}
+
+ShapeRules SelectedAttentionOp::getShapeRules() {
+  ShapeRules shape = getHeadRules(AttentionOperands::of(*this));
+  SmallVector<Extent, 0> q = getExtents(getQ(), "q");
+  SmallVector<Extent, 0> lists = getExtents(getIndices(), "indices");
+  shape.require(5, lists[0], SizeRule::Equals, q[0]);
+  shape.require(5, lists[1], SizeRule::Equals, q[1],
+                {Extent::ofDim(getK(), 1, "k"), Extent::ofNumber(1, "1")});
+  shape.require(5, lists[2], SizeRule::Equals, q[2]);
+  return addForwardResults(*this, shape);
+}
+
+ArrayRef<FaultKind> SelectedAttentionOp::getFaultKinds() {
+  static constexpr FaultKind kFaults[] = {
+      {"indices", "an index must name a key, or be -1"}};
+  return kFaults;
+}
+
+LogicalResult SelectedAttentionOp::canonicalize(SelectedAttentionOp op,
+                                                PatternRewriter &rewriter) {
+  return canonicalizeForward(op, rewriter);
 }
 
 //===----------------------------------------------------------------------===//
@@ -152,7 +238,8 @@ void SparseAttentionGradOp::build(OpBuilder &builder, OperationState &state,
   build(builder, state, q.getType(), k.getType(), v.getType(), q, k, v, offsets,
         columns, out, lse, dOut, clauses.keyPaddingMask, clauses.attnMask,
         clauses.causal, getLiteral(builder, clauses.scale),
-        getBlockLiteral(builder, clauses), lseGrad);
+        getBlockLiteral(builder, clauses), getLiteral(builder, clauses.softcap),
+        lseGrad, clauses.sinks);
   inferResultShapes(state);
 }
 

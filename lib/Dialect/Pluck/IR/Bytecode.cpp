@@ -17,7 +17,7 @@
 using namespace mlir;
 using namespace mlir::pluck;
 
-static constexpr uint64_t kCurrentVersion = 2;
+static constexpr uint64_t kCurrentVersion = 3;
 
 namespace {
 /// An optional operand that `version` added after the others of `op`.
@@ -55,7 +55,9 @@ struct BytecodeInterface : BytecodeDialectInterface {
 } // namespace
 
 static constexpr AddedOperand kAddedOperands[] = {
-    {2, "pluck.sparse_attention_grad"}};
+    {2, "pluck.sparse_attention_grad"},
+    {3, "pluck.sparse_attention"},
+    {3, "pluck.sparse_attention_grad"}};
 
 /// Marks the operands that are newer than the bytecode as absent.
 static DictionaryAttr upgradeProperties(DictionaryAttr named, OperationName op,

@@ -119,31 +119,50 @@ struct NestBuilder : LoopNest {
     write(0, tokens);
     write(1, tokens);
   }
+  void describe(SelectedAttentionOp attention) { describeAttention(attention); }
   void describe(SparseAttentionOp attention) { describeAttention(attention); }
   void describe(SparseAttentionGradOp gradient) { describeAttention(gradient); }
+
   template <typename OpTy>
   void describeAttention(OpTy attention) {
-    Access batch = add(Independent, Extent::ofDim(attention.getK(), 0, ""));
-    Access keyHeads = add(Independent, Extent::ofDim(attention.getK(), 1, ""));
-    Access heads(keyHeads.loop, /*isGrouped=*/true);
-    groupedExtent = Extent::ofDim(attention.getQ(), 1, "");
     auto operands = AttentionOperands::of(attention);
-    Access pattern[] = {operands.sharesPattern(0) ? Access() : batch,
-                        operands.sharesPattern(1) ? Access() : heads};
+    // The gradient of a pool is a sum over the batches.
+    bool sumsBatches =
+        std::is_same_v<OpTy, SparseAttentionGradOp> && operands.sharesKeys();
+    // Only the run can tell whether all heads share one list.
+    bool mayShareList =
+        operands.hasLists() &&
+        cast<ShapedType>(operands.columns.getType()).isDynamicDim(1);
+    Access batch = add(
+        sumsBatches ? Whole : Independent,
+        Extent::ofDim(operands.sharesKeys() ? operands.q : operands.k, 0, ""));
+    Access keyHeads = add(mayShareList ? Whole : Independent,
+                          Extent::ofDim(operands.k, 1, ""));
+    Access heads(keyHeads.loop, /*isGrouped=*/true);
+    groupedExtent = Extent::ofDim(operands.q, 1, "");
+    Access keys[] = {operands.sharesKeys() ? Access() : batch, keyHeads};
+    Access pattern[] = {
+        operands.sharesPattern(0) && !operands.hasLists() ? Access() : batch,
+        operands.sharesPattern(1) ? Access() : heads};
     read(attention.getQMutable(), {batch, heads});
-    read(attention.getKMutable(), {batch, keyHeads});
-    read(attention.getVMutable(), {batch, keyHeads});
-    read(attention.getOffsetsMutable(), pattern);
-    read(attention.getColumnsMutable(), pattern);
-    read(attention.getKeyPaddingMaskMutable(), batch);
+    read(attention.getKMutable(), keys);
+    read(attention.getVMutable(), keys);
+    read(attention.getSinksMutable(), heads);
+    if constexpr (std::is_same_v<OpTy, SelectedAttentionOp>) {
+      read(attention.getIndicesMutable(), pattern);
+    } else {
+      read(attention.getOffsetsMutable(), pattern);
+      read(attention.getColumnsMutable(), pattern);
+      read(attention.getKeyPaddingMaskMutable(), batch);
+    }
     write(0, {batch, heads});
     if constexpr (std::is_same_v<OpTy, SparseAttentionGradOp>) {
       read(attention.getOutMutable(), {batch, heads});
       read(attention.getLseMutable(), {batch, heads});
       read(attention.getDOutMutable(), {batch, heads});
       read(attention.getLseGradMutable(), {batch, heads});
-      write(1, {batch, keyHeads});
-      write(2, {batch, keyHeads});
+      write(1, keys);
+      write(2, keys);
     } else {
       write(1, {batch, heads});
     }

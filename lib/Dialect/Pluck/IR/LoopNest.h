@@ -39,8 +39,8 @@ struct LoopNest {
         : loop(loop), isGrouped(isGrouped) {}
     /// -1 for none.
     int loop;
-    /// Whether a step of the loop covers `groupedExtent / extent` entries: the
-    /// heads of a key head.
+    /// Whether a step of the loop covers an equal share of the dimension, as a
+    /// key head covers its heads.
     bool isGrouped;
   };
 
@@ -50,6 +50,7 @@ struct LoopNest {
   SmallVector<Loop, 0> loops;
   /// For each operand and then each result, its dimensions.
   SmallVector<SmallVector<Access>> tensors;
+  /// The size of a result's grouped dimension.
   Extent groupedExtent;
 };
 

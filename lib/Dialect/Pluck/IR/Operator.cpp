@@ -94,15 +94,19 @@ std::string SizeRule::describe(StringRef foundText,
   static constexpr StringLiteral kVerbs[] = {"be", "be at least", "be at most",
                                              "divide"};
   std::string origin = expected.name.empty() ? "" : " (" + expected.name + ")";
-  return llvm::formatv("requires {0} to {1} {2}{3}, but found {4} (C{5})",
-                       found.name, kVerbs[relation], expectedText, origin,
-                       foundText, constraint);
+  std::string text = llvm::formatv(
+      "requires {0} to {1} {2}{3}, but found {4} (C{5})", found.name,
+      kVerbs[relation], expectedText, origin, foundText, constraint);
+  for (auto [i, other] : llvm::enumerate(alternatives))
+    text += (i == 0 ? "; it may also be " : " or ") + other.name;
+  return text;
 }
 
 void ShapeRules::require(int constraint, Extent found,
-                         SizeRule::Relation relation, Extent expected) {
-  rules.push_back(
-      {constraint, std::move(found), relation, std::move(expected)});
+                         SizeRule::Relation relation, Extent expected,
+                         ArrayRef<Extent> alternatives) {
+  rules.push_back({constraint, std::move(found), relation, std::move(expected),
+                   alternatives});
 }
 
 void ShapeRules::addResult(int constraint, Value result, StringRef name,

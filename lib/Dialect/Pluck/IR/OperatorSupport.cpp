@@ -90,7 +90,10 @@ static std::optional<std::string> findBrokenRule(const ShapeRules &shape) {
   for (const SizeRule &rule : shape.rules) {
     std::optional<int64_t> found = rule.found.getStatic();
     std::optional<int64_t> expected = rule.expected.getStatic();
-    if (found && expected && !holds(*found, rule.relation, *expected))
+    if (found && expected && !holds(*found, rule.relation, *expected) &&
+        llvm::none_of(rule.alternatives, [&](const Extent &other) {
+          return other.getStatic().value_or(*found) == *found;
+        }))
       return rule.describe(std::to_string(*found), std::to_string(*expected));
   }
   return std::nullopt;

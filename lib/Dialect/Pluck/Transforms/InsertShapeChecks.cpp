@@ -133,6 +133,9 @@ void Checker::checkRule(const SizeRule &rule) {
                 builder.createOrFold<arith::MulIOp>(times, found), expected);
     break;
   }
+  for (const Extent &other : rule.alternatives)
+    holds = builder.createOrFold<arith::OrIOp>(
+        holds, compare(CmpIPredicate::eq, found, resolve(other)));
   require(holds, rule.describe("{0}", "{1}"), {found, expected});
 }
 

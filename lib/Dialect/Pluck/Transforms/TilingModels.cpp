@@ -67,12 +67,11 @@ private:
     return getAsOpFoldResult(
         builder.createOrFold<OpTy>(op.getLoc(), left, right));
   }
-  OpFoldResult getGroupSize(int loop) {
+  OpFoldResult getGroupSize(int loop, OpFoldResult whole) {
     OpFoldResult one = builder.getIndexAttr(1);
     OpFoldResult groups =
         apply<arith::MaxSIOp>(getSize(nest.loops[loop].extent), one);
-    return apply<arith::MaxSIOp>(
-        apply<arith::DivSIOp>(getSize(nest.groupedExtent), groups), one);
+    return apply<arith::MaxSIOp>(apply<arith::DivSIOp>(whole, groups), one);
   }
   bool isCut(LoopNest::Access access) {
     return access.loop >= 0 &&
@@ -103,9 +102,9 @@ Tile Tiler::project(unsigned tensor, const Tile &loops) {
     if (!isCut(access))
       continue;
     offset = loops.offsets[access.loop];
-    size = loops.sizes[access.loop];
+    OpFoldResult whole = std::exchange(size, loops.sizes[access.loop]);
     if (access.isGrouped) {
-      OpFoldResult group = getGroupSize(access.loop);
+      OpFoldResult group = getGroupSize(access.loop, whole);
       offset = apply<arith::MulIOp>(offset, group);
       size = apply<arith::MulIOp>(size, group);
     }
@@ -128,7 +127,9 @@ std::pair<Tile, bool> Tiler::enclose(unsigned result, const Tile &tile) {
     loops.offsets[access.loop] = offset;
     loops.sizes[access.loop] = size;
     if (OpFoldResult group =
-            access.isGrouped ? getGroupSize(access.loop) : nullptr;
+            access.isGrouped
+                ? getGroupSize(access.loop, getSize(nest.groupedExtent))
+                : nullptr;
         group && !isOneInteger(group)) {
       OpFoldResult first = apply<arith::DivSIOp>(offset, group);
       OpFoldResult end =

@@ -23,6 +23,16 @@ struct AttentionClauses {
   bool withLse = false;
   /// The side of the pattern's blocks, or 1 without the clause.
   int block = 1;
+  std::optional<double> softcap = std::nullopt;
+  Value sinks = nullptr;
+};
+
+/// The same for `pluck.selected_attention`.
+struct SelectedAttentionClauses {
+  std::optional<double> scale;
+  std::optional<double> softcap;
+  Value sinks;
+  bool withLse = false;
 };
 
 } // namespace mlir::pluck

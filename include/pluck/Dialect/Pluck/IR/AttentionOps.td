@@ -10,6 +10,14 @@
 
 include "pluck/Dialect/Pluck/IR/Operator.td"
 
+def Pluck_SinksTensor : Pluck_TensorOf<[F32]>;
+
+defvar Pluck_ScoreClauses = [{
+  `scale` `` custom<FloatClause>($scale)
+    | `softcap` `` custom<FloatClause>($softcap)
+    | `sinks` `(` $sinks `:` type($sinks) `)`
+}];
+
 class Pluck_AttentionOperator<string mnemonic>
     : Pluck_Operator<mnemonic, [AttrSizedOperandSegments]> {
   dag forwardOperands = (ins
@@ -23,14 +31,15 @@ class Pluck_AttentionOperator<string mnemonic>
     Arg<Optional<Pluck_MaskTensor>, "the keys that each row keeps">:$attn_mask,
     UnitAttr:$causal,
     OptionalAttr<F64Attr>:$scale,
-    OptionalAttr<I64Attr>:$block);
+    OptionalAttr<I64Attr>:$block,
+    OptionalAttr<F64Attr>:$softcap);
+  dag sinks = (ins Arg<Optional<Pluck_SinksTensor>, "one more score for each head">:$sinks);
   string clausesFormat = [{
     `key_padding_mask` `(` $key_padding_mask `:` type($key_padding_mask) `)`
       | `attn_mask` `(` $attn_mask `:` type($attn_mask) `)`
       | `causal` $causal
-      | `scale` `` custom<FloatClause>($scale)
-      | `block` `(` $block `)`
-  }];
+      |
+  }] # !strconcat(Pluck_ScoreClauses, "| `block` `(` $block `)`");
   string typesFormat = [{
     attr-dict `:` type($q) `,` type($k) `,` type($v) `,` type($offsets) `,`
     type($columns)
@@ -65,6 +74,8 @@ def Pluck_SparseAttentionOp : Pluck_AttentionOperator<"sparse_attention"> {
     | `attn_mask(%a : type)` | Leaves out key c for row i where `a[i, c]` is 0. |
     | `causal` | Leaves out key c for row i where `c > i + Sk - Sq`. |
     | `scale(0.125)` | The factor on the scores. The default is `1 / sqrt(D)`. |
+    | `softcap(50.0)` | With the cap c, each scaled score z becomes `c * tanh(z / c)`. |
+    | `sinks(%s : type)` | Gives each row of head h one more score, `s[h]`, which is neither scaled nor capped. It counts in the softmax's sum and has no value. `lse` leaves it out. |
     | `block(64)` | Makes the pattern block-sparse: each row stands for that many queries, and each column for that many keys. The last blocks are clipped to Sq and Sk. |
 
     Masks only keep or drop keys: their values are never added to a score. A row that is
@@ -94,19 +105,23 @@ def Pluck_SparseAttentionOp : Pluck_AttentionOperator<"sparse_attention"> {
 
     - (C1) `q`, `k` and `v` have rank 4, and one element type.
     - (C2) Their shapes are `[B, H, Sq, D]`, `[B, Hk, Sk, D]` and
-      `[B, Hk, Sk, Dv]`.
+      `[B, Hk, Sk, Dv]`. Where `k` and `v` both have a static 1 for B, all batches share
+      that pool of keys.
     - (C3) Hk divides H.
     - (C4) D and Dv are from 1 to 1024.
     - (C5) `offsets` is `[B, H, Sq + 1]` and `columns` is `[B, H, nnz]`. Where
       both have a static 1 for B or for H, all batches or heads share a pattern.
+      Both may have Hk for H, and then the heads of a key head share one.
       With `block(n)`, Sq stands for `ceil(Sq / n)`.
     - (C6) `key_padding_mask` is `[B, Sk]`.
     - (C7) `attn_mask` is `[Sq, Sk]`.
     - (C8) `out` is `[B, H, Sq, Dv]`, with the element type of `q`.
     - (C9) `lse` is `[B, H, Sq]`, in f64 for f64 inputs and else in f32.
     - (C10) `block` is 16, 32, 64 or 128.
+    - (C14) `softcap` is from 1e-30 to 1e30.
+    - (C15) `sinks` is `[H]`, in f32.
   }];
-  let arguments = !con(forwardOperands, clauses);
+  let arguments = !con(forwardOperands, clauses, sinks);
   let results = (outs
     Res<Pluck_FloatTensor, "the weighted sums of values">:$out,
     Res<Optional<Pluck_FloatTensor>,
@@ -144,6 +159,10 @@ def Pluck_SparseAttentionGradOp
     If the loss also depends on `lse`, the clause `lse_grad(%g : type)` gives the gradient
     of `lse`. Its entry for a row with no key is ignored.
 
+    With a pool of keys, `dk` and `dv` are sums over all batches. The gradient of `sinks` needs
+    no key, so the op leaves it out. For head h it is the sum over that head's rows of
+    `-sigmoid(sinks[h] - lse) * dot(out, d_out)`.
+
     The rounding of `lse` limits the accuracy: each probability may have a relative error
     of a few units in the last place of its row's `lse`. In f32 that error reaches 1%
     where scores are about 30000. The rounding of `out` passes into `dq` and `dk` too,
@@ -153,7 +172,7 @@ def Pluck_SparseAttentionGradOp
     are unspecified.
 
     Constraints:
-    - (C1) to (C10) are those of `pluck.sparse_attention`.
+    - (C1) to (C10), (C14) and (C15) are those of `pluck.sparse_attention`.
     - (C11) `d_out` has the shape and element type of `out`.
     - (C12) `dq`, `dk` and `dv` have the shapes and element type of `q`, `k` and
       `v`.
@@ -163,7 +182,7 @@ def Pluck_SparseAttentionGradOp
     Arg<Pluck_FloatTensor, "the forward op's result">:$out,
     Arg<Pluck_FloatTensor, "the forward op's log-sum-exp of each row">:$lse,
     Arg<Pluck_FloatTensor, "the gradient of `out`">:$d_out), clauses, (ins
-    Arg<Optional<Pluck_FloatTensor>, "the gradient of `lse`">:$lse_grad));
+    Arg<Optional<Pluck_FloatTensor>, "the gradient of `lse`">:$lse_grad), sinks);
   let results = (outs
     Res<Pluck_FloatTensor, "the gradient of `q`">:$dq,
     Res<Pluck_FloatTensor, "the gradient of `k`">:$dk,
@@ -180,6 +199,70 @@ def Pluck_SparseAttentionGradOp
       "Value":$columns, "Value":$out, "Value":$lse, "Value":$dOut,
       CArg<"const AttentionClauses &", "{}">:$clauses,
       CArg<"Value", "{}">:$lseGrad)>];
+}
+
+def Pluck_SelectedAttentionOp : Pluck_Operator<"selected_attention"> {
+  let summary = "Attends to a list of keys for each query, as in a step of decoding";
+  let description = [{
+    ```mlir
+    %out, %lse = pluck.selected_attention %q, %k, %v, %indices softcap(50.0)
+        : tensor<?x32x1x128xbf16>, tensor<1x8x?x128xbf16>, tensor<1x8x?x128xbf16>,
+          tensor<?x1x1x2048xi32>
+        -> tensor<?x32x1x128xbf16>, tensor<?x32x1xf32>
+    ```
+
+    The op is `pluck.sparse_attention` on lists of one length, such as those that
+    `pluck.top_k` writes. Query i of head h in batch b attends to the keys
+    `indices[b, h / (H / G), i]` of key head `h / (H / Hk)`. A list may come in any order,
+    and a repeated index counts each time. The index -1 is padding, anywhere in a list. A
+    list without a key gives zeros in `out`, and -inf in `lse`. A key that no list names has
+    no effect, whatever it holds.
+
+    The clauses `scale`, `softcap` and `sinks` and the rounding are those of
+    `pluck.sparse_attention`. The op has no gradient.
+
+    `k` and `v` may be slices and transposes of one cache. They are read where they lie, as
+    long as their last dimension is contiguous. If `v` is the first Dv columns of `k`, as in
+    latent attention, tensor cores load each key once.
+
+    Faults: an index outside the keys, other than -1, is skipped.
+
+    Constraints:
+
+    - (C1) `q`, `k` and `v` have rank 4, and one element type.
+    - (C2) Their shapes are `[B, H, Sq, D]`, `[B, Hk, Sk, D]` and
+      `[B, Hk, Sk, Dv]`. Where `k` and `v` both have a static 1 for B, all batches share
+      that pool of keys.
+    - (C3) Hk divides H.
+    - (C4) D and Dv are from 1 to 1024.
+    - (C5) `indices` is `[B, G, Sq, n]`, where G is 1, Hk or H.
+    - (C6) `softcap` is from 1e-30 to 1e30.
+    - (C7) `sinks` is `[H]`, in f32.
+    - (C8) `out` is `[B, H, Sq, Dv]`, with the element type of `q`.
+    - (C9) `lse` is `[B, H, Sq]`, in f64 for f64 inputs and else in f32.
+  }];
+  let arguments = (ins
+    Arg<Pluck_FloatTensor, "the queries">:$q,
+    Arg<Pluck_FloatTensor, "the keys">:$k,
+    Arg<Pluck_FloatTensor, "the values">:$v,
+    Arg<Pluck_IndexTensor, "the keys of each query">:$indices,
+    Arg<Optional<Pluck_SinksTensor>, "one more score for each head">:$sinks,
+    OptionalAttr<F64Attr>:$scale,
+    OptionalAttr<F64Attr>:$softcap);
+  let results = (outs
+    Res<Pluck_FloatTensor, "the weighted sums of values">:$out,
+    Res<Optional<Pluck_FloatTensor>,
+        "optional: the natural log of each row's sum of weights, without its sink's">:$lse);
+  let assemblyFormat = !strconcat("$q `,` $k `,` $v `,` $indices oilist(", Pluck_ScoreClauses, [{
+    ) attr-dict `:` type($q) `,` type($k) `,` type($v) `,` type($indices)
+    `->` type($out) (`,` type($lse)^)?
+  }]);
+  let builders = [
+    OpBuilder<(ins "Value":$q, "Value":$k, "Value":$v, "Value":$indices,
+      CArg<"const SelectedAttentionClauses &", "{}">:$clauses)>];
+  let extraClassDeclaration = [{
+    enum Fault : uint8_t { BadIndex };
+  }];
 }
 
 def Pluck_CSRPatternOp : Pluck_Op<"csr_pattern", [Pure, InferTypeOpAdaptor]> {

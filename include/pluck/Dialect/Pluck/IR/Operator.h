@@ -70,6 +70,8 @@ struct SizeRule {
   Extent found;
   Relation relation;
   Extent expected;
+  /// The rule also holds if the size equals one of these.
+  std::vector<Extent> alternatives = {};
 
   /// The error's text, around the two sizes as they are to be printed.
   std::string describe(StringRef foundText, StringRef expectedText) const;
@@ -83,7 +85,7 @@ struct ShapeRules {
   SmallVector<std::pair<int, StringRef>> resultLabels;
 
   void require(int constraint, Extent found, SizeRule::Relation relation,
-               Extent expected);
+               Extent expected, ArrayRef<Extent> alternatives = {});
   /// Gives the shape of the next result. Its type must agree with it.
   void addResult(int constraint, Value result, StringRef name,
                  ArrayRef<Extent> sizes);

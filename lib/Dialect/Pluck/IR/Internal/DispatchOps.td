@@ -63,7 +63,9 @@ def Pluck_DispatchOp : Pluck_Op<"dispatch", [
     bool writes(unsigned output) { return (getUnwritten() >> output & 1) == 0; }
     bool takesSoftmax(unsigned output) { return (getSoftmaxes() >> output & 1) != 0; }
     /// Whether its memrefs may be the strided ones of `pluck.view`.
-    bool takesViews() { return getKind() == "pluck.sparse_attention"; }
+    bool takesViews() { 
+      return getKind() == "pluck.selected_attention" || getKind() == "pluck.sparse_attention";
+    }
 
     bool updatesTable() {
       return OperationName(getKind(), getContext()).hasTrait<UpdatesTable>();
