@@ -97,6 +97,8 @@ def routed(x, table, ids, offsets):
     bags = pluck.embedding_bag(table, ids, offsets, padding_idx=3)
     q = pluck.embedding_lookup(table, ids[:4], offset=2)[None, None]
     attended = pluck.sparse_attention(q, q, q, offsets, ids % 4, scale=0.1)
+    lists = ids[:8].reshape(1, 1, 4, 2) % 4
+    attended = pluck.selected_attention(attended, q, q, lists, softcap=2.0, sinks=table[0, :1])
     best = pluck.top_k(mixed, 3, largest=False, sorted=False, index_dtype="int32")
     return counts, bags + 1, attended, *best, pluck.top_k(x, x.shape[0], 0)[0]
 

@@ -138,7 +138,11 @@ def test_the_whole_kit_in_steps(run, kit, tmp_path):
     rivals = {
         name for table in (peers.EAGER, peers.COMPILED) for op in table.values() for name in op
     }
-    assert {r.job.subject for r in timed if r.job.is_peer} == {*rivals, *peers.LIBRARIES, "copy"}
+    assert {r.job.subject for r in timed if r.job.is_peer} == {
+        *rivals,
+        *peers.LIBRARIES,
+        "copy",
+    } - {"FlashInfer's decoding"}
     ours = [result.job for result in timed if not result.job.is_peer]
     assert all(job.estimated_us > 2 for job in ours if job.part != "time-range")
     assert {job.case.split(":")[0] for job in ours if job.part == "time-range"} == set(RANGES)

@@ -69,10 +69,11 @@ def arguments():
         ("sparse_attention_grad", *qkv, *pattern, out, lse, plain(*out.shape)),
         ("ragged_top_k", x(3, 6), *windows, ids[:, 0], 2, "first", "index"),
         ("paged_top_k", x(3, 6), *windows, ids, None, None, 2, "first", "index", 4, True),
+        ("selected_attention", qkv[0], qkv[1][:1], qkv[2][:1], ids.T.reshape(2, 1, 3, 1) % 4, 0.5),
     ]
 
 
-@pytest.mark.parametrize("number", range(29))
+@pytest.mark.parametrize("number", range(30))
 def test_opcheck(number):
     name, *values = arguments()[number]
     if name.endswith("sparse_grad"):

@@ -59,6 +59,10 @@ def cases(dynamic=False):
     )
     backward = [*attention, out, lse, floats(*out.shape)]
 
+    pool = [attention[0], attention[1][:1], attention[2][:1]]
+    lists, sinks = integers(7, 3, 3, 5, 4) - 1, floats(6)
+    selected = reference.selected_attention(*pool, lists, softcap=2, sinks=sinks)
+
     def scatter(rows):
         total = np.zeros((11, 7))
         np.add.at(total, ids, rows)
@@ -109,6 +113,9 @@ def cases(dynamic=False):
             "moe_re_routing", [table, counts], "", reference.moe_re_routing(table, counts)
         ),
         "attention": case("sparse_attention", attention, "", [out, lse], key_padding_mask=mask),
+        "selected": build(
+            "selected_attention", [*pool, lists], "softcap(2.0)", selected, sinks=sinks
+        ),
         "attention_grad": case(
             "sparse_attention_grad",
             backward,

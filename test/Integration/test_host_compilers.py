@@ -20,7 +20,7 @@ TO_LLVM = """--one-shot-bufferize=bufferize-function-boundaries --scf-forall-to-
     --arith-expand --convert-to-llvm --reconcile-unrealized-casts"""
 TILES = {"top_k": [2, 2], "lookup": [2, 2, 3], "gate": [4], "weights_grad": [2], "combine": [2, 3]}
 TILES |= dict.fromkeys(["lookup_grad", "update", "bag", "bag_grad", "combine_grad"], (0, 3))
-TILES |= dict.fromkeys(["attention", "attention_grad"], (2, 2))
+TILES |= dict.fromkeys(["attention", "attention_grad", "selected"], (2, 2))
 
 
 def stock(tool, text, *flags):
@@ -46,6 +46,8 @@ def schedule(text, steps):
 @pytest.mark.parametrize("dynamic", [False, True])
 @pytest.mark.parametrize("name", TILES)
 def test_tiles_give_the_whole_answer(name, dynamic):
+    # A pool of keys needs its static size.
+    dynamic &= name != "selected"
     case, sizes = families.cases(dynamic)[name], list(TILES[name])
     count = 1 + np.count_nonzero(sizes)
     steps = f"%t:{count} = transform.structured.tile_using_for %op tile_sizes {sizes}"

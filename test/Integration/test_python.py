@@ -34,6 +34,7 @@ CALLS = {
     "re_routing": pluck.moe_re_routing,
     "attention": lambda *x: pluck.sparse_attention(*x, return_lse=True),
     "attention_grad": lambda *x: pluck.sparse_attention_grad(*x[:-1], lse_grad=x[-1]),
+    "selected": lambda *x: pluck.selected_attention(*x[:4], None, 2, x[4], return_lse=True),
 }
 
 
@@ -50,6 +51,31 @@ def test_each_op(name):
     results = results if isinstance(results, tuple) else [results]
     assert all(type(x) is np.ndarray for x in results)
     case.check(results)
+
+
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_attention_copies_no_view_whose_rows_are_contiguous(is_sparse, monkeypatch):
+    copied, copy = [], _arrays.NumPy.copy
+    monkeypatch.setattr(_arrays.NumPy, "copy", lambda self, x: copied.append(x) or copy(self, x))
+    monkeypatch.setattr("pluck._dispatch._calls", {})
+    cache = np.random.default_rng(0).standard_normal((9, 4, 2, 12), np.float32)
+    k = cache.transpose(1, 2, 0, 3)
+    q, lists = k[::-2, :, 3:4], np.int32([[[[8, 0, -1]]], [[[5, 5, 2]]]])
+    offsets = np.int32([[[0, 3]]] * 2)
+    for keys, v, copies in [
+        (k[:1], k[:1, ..., :5], 0),
+        (k[::2, ::-1], np.broadcast_to(k[3, :1], (2, 2, 9, 12)), 0),
+        (k[2:, :1], k[:2, 1:, :, ::2], 1),
+    ]:
+        found = (
+            pluck.sparse_attention(q, keys, v, offsets, lists[:, 0])
+            if is_sparse
+            else pluck.selected_attention(q, keys, v, lists)
+        )
+        np.testing.assert_allclose(
+            found, reference.selected_attention(q, keys, v, lists)[0], 1e-5, 1e-6
+        )
+        assert len(copied) == copies
 
 
 @pytest.mark.parametrize(

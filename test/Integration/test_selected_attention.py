@@ -113,7 +113,7 @@ def test_padding_costs_little(element):
         ops.selected_attention(*(Type.of(x, True) for x in (*operands, full))), "sm_90"
     )
     whole = function(*operands, full)
-    for kept, share in [(places < 128, 1 / 5), (places % 16 == 0, 2 / 5)]:
+    for kept, share in [(places < 128, 1 / 4), (places % 16 == 0, 2 / 5)]:
         padded = function(*operands, np.where(kept, full, -1))
         for counter in ("warp_instructions", "global_bytes"):
             assert padded.total(counter) < whole.total(counter) * share

@@ -101,6 +101,9 @@ def attention(rng, target):
     )
     blocks = to_csr(rng.random((1, 1, -(-rows // 64), -(-keys // 64))) < 0.8)
     checks.attention_grad(target, *operands, *blocks, block=64, static=True)
+    operands = heads(rng, "f16", 1, keys, 8 * size(rng, 1, 40), counts=(2, size(rng, 1, 40), 1))
+    lists = rng.integers(-1, keys, (2, 1, 1, size(rng, 30, 600)))
+    checks.selected_attention(target, *operands, lists, static=True)
 
 
 def elements(rng, target):

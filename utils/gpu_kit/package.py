@@ -17,7 +17,15 @@ from .jobs import KIT, Job, Result
 
 Op = Callable[[Tensor], Tensor]
 
-CASES = ["top_k", "embedding_lookup", "sparse_attention", "moe_re_routing", "fault", "stream"]
+CASES = [
+    "top_k",
+    "embedding_lookup",
+    "sparse_attention",
+    "selected_attention",
+    "moe_re_routing",
+    "fault",
+    "stream",
+]
 
 
 def _pairs(pluck: Any, where: Any) -> dict[str, tuple[Op, Op]]:
@@ -55,6 +63,16 @@ def _check_fault(pluck: Any, where: Any) -> None:
         raise AssertionError("the fault was not reported")
 
 
+def _check_decoding(pluck: Any, where: Any) -> None:
+    """On tensor cores, with values that are a view of the keys."""
+    q, k = (torch.randn(sizes, device=where).half() for sizes in [(2, 4, 1, 72), (1, 1, 500, 72)])
+    indices = torch.randint(500, (2, 1, 1, 200), device=where)
+    keys = k[0, 0, indices[:, 0]].float()
+    wanted = (q.float() @ keys.mT * 72**-0.5).softmax(3) @ keys[..., :64]
+    found = pluck.selected_attention(q, k, k[..., :64], indices)
+    torch.testing.assert_close(found.float(), wanted, rtol=2e-3, atol=2e-3)
+
+
 def _check_op(pluck: Any, where: Any, name: str) -> None:
     x = torch.randn(64, 256, device=where, requires_grad=True)
     outcomes = []
@@ -83,6 +101,8 @@ def _run(pluck: Any, where: Any, name: str) -> None:
     torch.manual_seed(0)
     if name == "fault":
         _check_fault(pluck, where)
+    elif name == "selected_attention":
+        _check_decoding(pluck, where)
     else:
         _check_op(pluck, where, name)
     pluck.check()

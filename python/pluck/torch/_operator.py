@@ -79,7 +79,8 @@ class Operator:
             table.copy_(resolved[0])
 
     def _compute(self, *args: Any) -> Any:
-        return self.pack(self.unpack(inspect.unwrap(self._function)(*args, **self._fixed)))
+        named = dict(zip(self.names, args, strict=False)) | self._fixed
+        return self.pack(self.unpack(inspect.unwrap(self._function)(**named)))
 
     def unpack(self, results: Any) -> list[torch.Tensor]:
         return [results] if self._results == "Tensor" else list(results or ())

@@ -198,20 +198,29 @@ def re_routing(b: Builder) -> None:
     _emit(b, "moe_re_routing", [tokens, counts], "", results, reference.moe_re_routing)
 
 
-def attention(b: Builder) -> None:
+def attention(b: Builder, op: str = "sparse_attention") -> None:
     q = b.tensor(FLOATS, [None] * 4)
     k = b.tensor([q.element], [*q.shape[:2], None, q.shape[3]])
     v, entries = b.like(k), b.size()
     require(0 < q.shape[3] <= 64 and q.shape[1] and k.shape[2])
-    columns = b.data("i32", (1, 1, entries), 0, k.shape[2] - 1)
-    pattern = [_offsets(b, q.shape[2], entries, (1, 1)), b.argument(columns, Type.of(columns))]
+    if op == "selected_attention":
+        pattern = [
+            b.argument(b.data("i32", (q.shape[0], 1, q.shape[2], entries), -1, k.shape[2] - 1))
+        ]
+    else:
+        columns = b.data("i32", (1, 1, entries), 0, k.shape[2] - 1)
+        pattern = [_offsets(b, q.shape[2], entries, (1, 1)), b.argument(columns, Type.of(columns))]
 
     def run(*arrays: Array) -> list[Array]:
         require(all(abs(x.astype(np.float64)).max(initial=0) <= 8 for x in arrays[:3]))
-        return [reference.sparse_attention(*arrays, scale=1 / 64)[0]]
+        return [getattr(reference, op)(*arrays, scale=1 / 64)[0]]
 
     operands, results = [q, k, v, *pattern], [(q.element, q.shape)]
-    b.mark_close(*_emit(b, "sparse_attention", operands, "scale(0.015625)", results, run))
+    b.mark_close(*_emit(b, op, operands, "scale(0.015625)", results, run))
+
+
+def selected_attention(b: Builder) -> None:
+    attention(b, "selected_attention")
 
 
 STEPS = {
@@ -226,4 +235,5 @@ STEPS = {
     combine: 1,
     re_routing: 0.5,
     attention: 0.7,
+    selected_attention: 0.5,
 }

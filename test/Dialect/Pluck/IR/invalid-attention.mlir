@@ -173,3 +173,21 @@ func.func @f(%q: !h, %o: tensor<1x1x3xi32>, %c: tensor<1x1x?xi32>, %l: tensor<1x
       : !h, !h, !h, tensor<1x1x3xi32>, tensor<1x1x?xi32>, !h, tensor<1x2x20xf32>, !h -> !h, !h, !h
   return
 }
+
+// -----
+
+!h = tensor<1x2x2x8xf16>
+func.func @f(%q: !h, %o: tensor<1x1x3xi32>, %c: tensor<1x1x?xi32>) {
+  // expected-error @below {{(C14)}}
+  %r = pluck.sparse_attention %q, %q, %q, %o, %c softcap(-1.0) : !h, !h, !h, tensor<1x1x3xi32>, tensor<1x1x?xi32> -> !h
+  return
+}
+
+// -----
+
+!h = tensor<1x2x2x8xf16>
+func.func @f(%q: !h, %o: tensor<1x1x3xi32>, %c: tensor<1x1x?xi32>, %s: tensor<1xf32>) {
+  // expected-error @below {{requires dimension 0 of sinks to be 2 (dimension 1 of q), but found 1 (C15)}}
+  %r = pluck.sparse_attention %q, %q, %q, %o, %c sinks(%s : tensor<1xf32>) : !h, !h, !h, tensor<1x1x3xi32>, tensor<1x1x?xi32> -> !h
+  return
+}

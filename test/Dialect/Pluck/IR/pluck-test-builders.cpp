@@ -65,6 +65,7 @@ int main() {
                                            AttentionClauses{.withLse = true});
   SparseAttentionGradOp::create(b, q, k, v, starts, columns, forward.getOut(),
                                 forward.getLse(), forward.getOut());
+  SelectedAttentionOp::create(b, q, k, v, tensor("?x2x8x5xi64"));
   EmbeddingBagOp::create(b, tensor("f16"), ids, offsets, BagMode::Sum);
   SparseAttentionOp::create(b, table, table, table, starts, columns);
 

@@ -1,9 +1,10 @@
-// RUN: pluck-opt %s | pluck-opt | FileCheck %s --check-prefixes=CHECK,V2
-// RUN: pluck-opt %s --emit-bytecode | pluck-opt | FileCheck %s --check-prefixes=CHECK,V2
+// RUN: pluck-opt %s | pluck-opt | FileCheck %s --check-prefixes=CHECK,V2,V3
+// RUN: pluck-opt %s --emit-bytecode | pluck-opt | FileCheck %s --check-prefixes=CHECK,V2,V3
 // RUN: pluck-opt %S/Inputs/version1.mlirbc | FileCheck %s
 // RUN: pluck-opt %S/Inputs/version2.mlirbc | FileCheck %s --check-prefixes=CHECK,V2
-// RUN: pluck-opt %s --mlir-print-op-generic | pluck-opt | FileCheck %s --check-prefixes=CHECK,V2
-// RUN: mlir-opt --load-dialect-plugin=%pluck_lib_dir/PluckPlugin.so %s | FileCheck %s --check-prefixes=CHECK,V2
+// RUN: pluck-opt %S/Inputs/version3.mlirbc | FileCheck %s --check-prefixes=CHECK,V2,V3
+// RUN: pluck-opt %s --mlir-print-op-generic | pluck-opt | FileCheck %s --check-prefixes=CHECK,V2,V3
+// RUN: mlir-opt --load-dialect-plugin=%pluck_lib_dir/PluckPlugin.so %s | FileCheck %s --check-prefixes=CHECK,V2,V3
 
 // CHECK-LABEL: @top_k
 func.func @top_k(%x: tensor<?x?xf32>, %k: index, %n: tensor<?xi32>) {
@@ -55,6 +56,20 @@ func.func @attention_grad(%q: !h, %o: tensor<1x1x2xi32>, %c: !c, %l: !l) {
   // V2: %arg3, %arg0 lse_grad(%arg3 : tensor<2x4x8xf32>) block(16) :
   %1:3 = pluck.sparse_attention_grad %q, %q, %q, %o, %c, %q, %l, %q block(16) lse_grad(%l : !l)
       : !h, !h, !h, tensor<1x1x2xi32>, !c, !h, !l, !h -> !h, !h, !h
+  return
+}
+
+!sinks = tensor<4xf32>
+!lists = tensor<2x1x8x?xi64>
+// V3-LABEL: @scores
+func.func @scores(%q: !h, %o: tensor<1x1x9xi32>, %c: !c, %l: !l, %s: !sinks, %i: !lists) {
+  // V3: pluck.selected_attention %arg0, %arg0, %arg0, %arg5 scale(0.1) softcap(50.0) sinks(%arg4 : tensor<4xf32>) :
+  %0:2 = pluck.selected_attention %q, %q, %q, %i sinks(%s : !sinks) softcap(50) scale(0.1) : !h, !h, !h, !lists -> !h, !l
+  // V3: pluck.sparse_attention {{.*}} softcap(2.5) sinks(%arg4 : tensor<4xf32>) :
+  %1 = pluck.sparse_attention %q, %q, %q, %o, %c sinks(%s : !sinks) softcap(2.5) : !h, !h, !h, tensor<1x1x9xi32>, !c -> !h
+  // V3: pluck.sparse_attention_grad {{.*}} softcap(2.5) sinks(%arg4 : tensor<4xf32>) :
+  %2:3 = pluck.sparse_attention_grad %q, %q, %q, %o, %c, %q, %l, %q softcap(2.5) sinks(%s : !sinks)
+      : !h, !h, !h, tensor<1x1x9xi32>, !c, !h, !l, !h -> !h, !h, !h
   return
 }
 
