@@ -23,7 +23,13 @@ def _write_op(
     results = [q, lse][: 1 + with_lse] if is_forward else operands[:3]
     clauses |= {n: float(clauses[n]) for n in ("scale", "softcap") if clauses[n] is not None}
     views = 3 * (is_forward and q.rank == k.rank == v.rank == 4)
-    return replace(op(name, operands, results, **clauses), retyped=operands, views=views)
+    text = ""
+    if (sinks := clauses["sinks"]) and sinks.element in ("f16", "bf16", "f64"):
+        clauses["sinks"] = single = Value("f32", sinks.rank, "%sinks")
+        convert = "truncf" if sinks.element == "f64" else "extf"
+        text = f"%sinks = arith.{convert} {sinks.name} : {sinks} to {single}\n"
+    text += op(name, operands, results, **clauses).text
+    return Body(text, results, retyped=operands, views=views)
 
 
 def _is_pool(q: Any, *caches: Any) -> bool:
@@ -115,7 +121,8 @@ def sparse_attention(
     last. With `return_lse`, the result is a pair with each row's log-sum-exp.
 
     `softcap` turns a scaled score z into `softcap * tanh(z / softcap)`. `sinks` holds one more
-    score for each head, in float32, which has no value and is left out of the log-sum-exp.
+    score for each head, which has no value and is left out of the log-sum-exp. Sinks of any other
+    float type are converted to float32 in each call.
 
     Masks keep the entries that are not 0, and are never added to the scores. So a float mask that
     holds -inf, or -10000 or less, is a fault. In place of such a mask, pass `mask == 0`.

@@ -91,6 +91,7 @@ def test_vmap_over_queries(step, batches):
 
 
 def test_compile_has_no_graph_break(step):
+    """The forward pass compiles even where a gradient could be asked for."""
     q, cache, sinks, indices, keep = step
 
     def ours(q, cache, indices):
@@ -99,4 +100,24 @@ def test_compile_has_no_graph_break(step):
     compiled = torch.compile(ours, fullgraph=True, dynamic=True, backend="aot_eager")
     for batch in (3, 2, 1):
         wanted = attend_densely(q[:batch], *split(cache), keep[:batch], 1.5, sinks)[0]
-        torch.testing.assert_close(compiled(q[:batch], cache, indices[:batch]), wanted)
+        torch.testing.assert_close(
+            compiled(q[:batch].requires_grad_(), cache, indices[:batch]), wanted
+        )
+    with pytest.raises(NotImplementedError, match="has no derivative"):
+        compiled(q.requires_grad_(), cache, indices).sum().backward()
+
+
+def test_sinks_of_a_model_in_bfloat16(step):
+    q, cache, sinks, indices, keep = step
+    found = pluck.selected_attention(q, *split(cache), indices, None, 1.5, sinks.bfloat16())
+    torch.testing.assert_close(
+        found, attend_densely(q, *split(cache), keep, 1.5, sinks.bfloat16())[0]
+    )
+
+
+def test_vmap_does_not_copy_each_requests_cache(step):
+    """The caches are far too large to copy, and take no memory."""
+    q, cache, _, indices, _ = step
+    k = cache[:3, 0, :, None].expand(3, 2, 2**40, 8)
+    found = torch.vmap(lambda x: pluck.selected_attention(x, k, k, indices))(torch.stack([q, -q]))
+    torch.testing.assert_close(found, k[:, :, :2].repeat_interleave(2, 1).expand_as(found))

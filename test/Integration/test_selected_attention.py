@@ -144,3 +144,32 @@ def test_the_same_bits_under_any_schedule():
         found.append(checks.selected_attention("sm_90", *inputs).results)
     for first, second in zip(*found, strict=True):
         checks.assert_same(first, second)
+
+
+@pytest.mark.parametrize("kept", [8, 6])
+def test_a_paged_cache_may_be_sliced_before_its_pages_are_merged(target, kept):
+    """If the slice takes part of each page, the merged dimension has no one stride."""
+    q, _, _, indices = make(12, "f32", keys=5 * kept, n=9, widths=(4, 4))
+    (cache,) = normal(np.random.default_rng(12), [(5, 8, 2, 2, 4)])
+    whole, heads = "tensor<?x8x2x2x4xf32>", "tensor<1x2x?x4xf32>"
+    part, rows = f"tensor<?x{kept}x1x2x4xf32>", "tensor<?x1x2x4xf32>"
+    queries, lists = Type.of(q), Type.of(indices)
+    text = f"""func.func @f(%q: {queries}, %cache: {whole}, %i: {lists}) -> {queries} {{
+      %c0 = arith.constant 0 : index
+      %pages = tensor.dim %cache, %c0 : {whole}
+      %part = tensor.extract_slice %cache[0, 0, 1, 0, 0] [%pages, {kept}, 1, 2, 4] [1, 1, 1, 1, 1]
+          : {whole} to {part}
+      %rows = tensor.collapse_shape %part [[0, 1], [2], [3], [4]] : {part} into {rows}
+      %count = tensor.dim %rows, %c0 : {rows}
+      %empty = tensor.empty(%count) : {heads}
+      %k = linalg.transpose ins(%rows : {rows}) outs(%empty : {heads}) permutation = [1, 2, 0, 3]
+      %out = pluck.selected_attention %q, %k, %k, %i
+          : {queries}, {heads}, {heads}, {lists} -> {queries}
+      return %out : {queries}
+    }}"""
+    function = compile_function(text, target)
+    k = cache[:, :kept, 1].reshape(1, -1, 2, 4).transpose(0, 2, 1, 3)
+    wanted = reference.selected_attention(q, k, k, indices)[0]
+    np.testing.assert_allclose(function(q, cache, indices).results[0], wanted, 1e-5, 1e-6)
+    workspace = function.plan([q.shape, (10**5, *cache.shape[1:]), indices.shape])[1]
+    assert (workspace < 10**5) == (kept == 8)

@@ -178,13 +178,18 @@ void ListKernel::startCopies(const UInt &first, const UInt &count,
         for (int array : {0, 1})
           k.when(k.boolean(array == 0) | !k.flag(shared.valuesAreKeys), [&] {
             Value source = sweep.other[array];
-            getMatrix(stage, array)
-                .dropRows(slot)
-                .startRowCopy(
-                    k,
-                    k.locateRow(k.input(source), source, firstRow) +
-                        key * k.arg(sweep.getOtherStride(plan.host, array)),
-                    k.arg32(sweep.widths[array]), first + slot < count);
+            Buffer rows = k.locateRow(k.input(source), source, firstRow);
+            Int offset = key * k.arg(sweep.getOtherStride(plan.host, array));
+            auto copy = [&](const UInt &width) {
+              getMatrix(stage, array)
+                  .dropRows(slot)
+                  .startRowCopy(k, rows, offset, width, first + slot < count);
+            };
+            // A head that fills the columns needs no test of each.
+            k.when(
+                k.flag(sweep.widths[array] == config.getColumns()),
+                [&] { copy(k.u32(config.getColumns())); },
+                [&] { copy(k.arg32(sweep.widths[array])); });
           });
       });
 }
@@ -249,7 +254,10 @@ void ListKernel::addKeys(const UInt &count) {
   Value q = sweep.own[0];
   for (int half : {0, 1})
     queries[half] = loadTileRow(
-        k, k.locateRow(k.input(q), q, getRow(half)) + getFirstColumn(0),
+        k,
+        [&] {
+          return k.locateRow(k.input(q), q, getRow(half)) + getFirstColumn(0);
+        },
         getColumnsLeft(0), config.columns[0], hasRow(half));
 
   Var<UInt> stage = k.u32(0), spare = ahead;

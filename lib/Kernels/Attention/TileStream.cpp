@@ -94,9 +94,9 @@ FactorTile TileStream::loadOwn(int array) const {
   FactorTile tile;
   Value own = sweep.own[array];
   for (int half : {0, 1})
-    tile[half] = loadTileRow(k, k.locateRow(k.input(own), own, getOwnRow(half)),
-                             k.arg(sweep.widths[array]), config.columns[array],
-                             isLive(half));
+    tile[half] = loadTileRow(
+        k, [&] { return k.locateRow(k.input(own), own, getOwnRow(half)); },
+        k.arg(sweep.widths[array]), config.columns[array], isLive(half));
   return tile;
 }
 
@@ -179,7 +179,7 @@ void TileStream::startCopies(const Int &tile, const UInt &columns,
     Int stride = k.arg(sweep.getOtherStride(k.getHost(), array));
     for (auto [i, other] : llvm::enumerate(others))
       to.dropRows(k.u32(static_cast<int64_t>(i)))
-          .startRowCopy(k, from + getRow(other) * stride,
+          .startRowCopy(k, from, getRow(other) * stride,
                         k.arg32(sweep.widths[array]), other.exists);
   }
   k.when(k.thread() % kRowCopyLanes == 0, [&] {

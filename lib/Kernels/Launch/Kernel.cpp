@@ -174,8 +174,17 @@ void Kernel::strided(const UInt &count, function_ref<void(UInt)> body) {
     loop<UInt>(thread(), count, threads(), body);
 }
 
-static UInt multiplyHigh(const UInt &a, const UInt &b) {
+UInt multiplyHigh(const UInt &a, const UInt &b) {
   unsigned bits = a.width();
+  // LLVM would widen `b` outside a loop, and then multiply in 64 bits.
+  if (bits == 32 && !b.known()) {
+    Builder &builder = a.builder();
+    return {builder,
+            LLVM::CallIntrinsicOp::create(
+                builder, a.type(), builder.getStringAttr("llvm.nvvm.mulhi.ui"),
+                ValueRange{a.get(), b.get()})
+                .getResult(0)};
+  }
   return (a.to(2 * bits) * b.to(2 * bits) >> bits).to(bits);
 }
 
@@ -231,12 +240,9 @@ void Kernel::copyAsync(const Buffer &to, const Buffer &from,
                           select(isReal, u32(bytes), 0).get());
 }
 
-void Kernel::prefetch(const Buffer &first, const UInt &count) {
-  if (getChip().hasClusters)
-    when(count != 0, [&] {
-      NVVM::CpAsyncBulkPrefetchOp::create(*this, first.get(),
-                                          (16 * count).get(), Value());
-    });
+void Kernel::prefetch(const Buffer &first, int bytes) {
+  NVVM::CpAsyncBulkPrefetchOp::create(*this, first.get(), u32(bytes).get(),
+                                      Value());
 }
 
 void Kernel::commitCopies() { NVVM::CpAsyncCommitGroupOp::create(*this); }

@@ -87,6 +87,9 @@ private:
   const Policies &policies;
 };
 
+/// The upper half of the whole product.
+UInt multiplyHigh(const UInt &a, const UInt &b);
+
 struct Division {
   UInt quotient, remainder;
 };
@@ -149,9 +152,8 @@ public:
   /// Starts to copy one unit from global to shared memory. Where `isReal` is
   /// false, nothing is read and zeros arrive.
   void copyAsync(const Buffer &to, const Buffer &from, const Pred &isReal);
-  /// Asks for `count` units of 16 bytes in the L2 cache, on a chip that can
-  /// with one instruction.
-  void prefetch(const Buffer &first, const UInt &count);
+  /// Asks for aligned units of 16 bytes in the L2 cache. It needs sm_90.
+  void prefetch(const Buffer &first, int bytes);
   /// Ends a group of this thread's copies, which may be empty.
   void commitCopies();
   /// Ends a group, and waits for all but the last `spared` groups.

@@ -43,10 +43,13 @@ static Buffer locatePair(Kernel &k, const Buffer &row, int pair) {
          kTileRowLanes * pair;
 }
 
-SmallVector<UInt> loadTileRow(Kernel &k, const Buffer &row, const Int &width,
-                              int columns, const Pred &wanted) {
+SmallVector<UInt> loadTileRow(Kernel &k, function_ref<Buffer()> locateRow,
+                              const Int &width, int columns,
+                              const Pred &wanted) {
   Registers<UInt> words(columns / 8, k.u32(0));
+  // An address from outside the branch would stay in registers for the store.
   k.when(wanted, [&] {
+    Buffer row = locateRow();
     for (int pair = 0; pair < columns / 8; ++pair)
       words[pair] = locatePair(k, row, pair).loadIf(8 * pair < width);
   });
@@ -61,7 +64,8 @@ void storeTileRow(Kernel &k, const Buffer &row, const Int &width,
 }
 
 void SharedMatrix::startRowCopy(Kernel &k, const Buffer &source,
-                                const UInt &width, const Pred &exists) const {
+                                const Int &offset, const UInt &width,
+                                const Pred &exists) const {
   UInt first = k.thread() % kRowCopyLanes * 8;
   for (int column = 0; column < columns; column += 8 * kRowCopyLanes) {
     int end = column + 8 * kRowCopyLanes;
@@ -69,7 +73,7 @@ void SharedMatrix::startRowCopy(Kernel &k, const Buffer &source,
     // Even a copy that reads nothing gets an address inside the array.
     k.when(k.boolean(end <= columns) | (first + column < columns), [&] {
       k.copyAsync((bytes + 2 * first + 2 * column).asUnits(16),
-                  source + select(isInside, first + column, 0),
+                  source + select(isInside, first + column, 0) + offset,
                   exists & isInside);
     });
   }

@@ -41,8 +41,9 @@ FactorTile roundTile(const SumTile &tile, Type element);
 
 /// This lane's part of `columns` columns of a row of factors in memory. What is
 /// not `wanted`, or lies past `width`, is zero. That is a multiple of 8.
-SmallVector<UInt> loadTileRow(Kernel &k, const Buffer &row, const Int &width,
-                              int columns, const Pred &wanted);
+SmallVector<UInt> loadTileRow(Kernel &k, function_ref<Buffer()> locateRow,
+                              const Int &width, int columns,
+                              const Pred &wanted);
 /// The reverse, for a unit of any size for each pair.
 void storeTileRow(Kernel &k, const Buffer &row, const Int &width,
                   ArrayRef<UInt> pairs);
@@ -62,10 +63,11 @@ struct SharedMatrix {
     return {bytes + 2 * count, element, columns};
   }
 
-  /// `kRowCopyLanes` threads start to copy `width` elements into the first row.
-  /// Its other columns, and all of them unless the source `exists`, become 0.
-  void startRowCopy(Kernel &k, const Buffer &source, const UInt &width,
-                    const Pred &exists) const;
+  /// `kRowCopyLanes` threads start to copy `width` elements, from `offset` on,
+  /// into the first row. Its other columns, and all of them unless the source
+  /// `exists`, become 0.
+  void startRowCopy(Kernel &k, const Buffer &source, const Int &offset,
+                    const UInt &width, const Pred &exists) const;
 
   Buffer bytes;
   Type element;

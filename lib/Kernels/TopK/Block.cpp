@@ -114,15 +114,16 @@ void BlockKernel::chooseBound(const UInt &sampleRank) {
   UInt stride = slots / runs;
   loadCandidates(runs * plan.sampleRun, [&](const UInt &i) {
     UInt run = i / plan.sampleRun;
-    UInt jitter = (((run * 0x9E3779B1U).to(64) * stride.to(64)) >> 32).to(32);
+    UInt jitter = multiplyHigh(run * 0x9E3779B1U, stride);
     return (run * stride + jitter) * plan.sampleRun + i % plan.sampleRun;
   });
   // The memory would idle until the filter starts.
-  k.when(k.thread() < problem.policy.blockPrefetches, [&] {
-    UInt warps = k.threads() / kWarpSize;
-    segment.prefetchTiles(
-        (k.thread() * k.arg32(plan.launch.cluster) + part) * warps, warps);
-  });
+  if (k.getChip().hasClusters)
+    k.when(k.lane() < problem.policy.blockPrefetches, [&] {
+      UInt warps = k.threads() / kWarpSize;
+      segment.prefetchTile(k.lane() * k.arg32(plan.launch.cluster) * warps +
+                           (part * warps + k.warp()));
+    });
   low = narrow(
       k, histogram, code, [&](auto body) { forEachCandidate(body); },
       low.like(0), code.getMaxRank(), min(sampleRank, count), sampleRank / 16);

@@ -120,14 +120,16 @@ SmallVector<UInt> Segment::loadTile(const UInt &tileNumber, UInt &valid) const {
   return {data.begin(), data.end()};
 }
 
-void Segment::prefetchTiles(const UInt &first, const UInt &count) const {
+void Segment::prefetchTile(const UInt &tileNumber) const {
   // An earlier level's ranks are there already.
   if (holdsRanks() || !row.getScores())
     return;
   int tileUnits = tile.units * kWarpSize;
-  UInt from = min(first * tileUnits, bodyUnits);
-  k.prefetch((row.getScores() + getPosition(head)).asUnits(16) + from,
-             min(count * tileUnits, bodyUnits - from));
+  k.when(tileNumber < bodyUnits / tileUnits, [&] {
+    k.prefetch((row.getScores() + getPosition(head)).asUnits(16) +
+                   tileNumber * tileUnits,
+               tile.getBytes());
+  });
 }
 
 void Segment::forEachEdge(function_ref<void(const UInt &)> body) const {

@@ -47,8 +47,8 @@ public:
   /// The lane's units of a tile. Past the body they repeat its last unit, and
   /// `valid` loses their bits.
   SmallVector<UInt> loadTile(const UInt &number, UInt &valid) const;
-  /// One thread asks for `count` tiles in the cache.
-  void prefetchTiles(const UInt &first, const UInt &count) const;
+  /// Asks for a tile in the cache, if it is a whole one.
+  void prefetchTile(const UInt &tileNumber) const;
   /// Calls `body` with the offset of each edge element, in one thread each.
   void forEachEdge(function_ref<void(const UInt &)> body) const;
 

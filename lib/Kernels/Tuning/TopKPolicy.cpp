@@ -53,7 +53,7 @@ void addTunables(TunableList &list, TopKPolicy &policy) {
            {&policy.blockPrefetches,
             {0, 1, 2, 4},
             "The tiles for each warp that such a block asks for in the cache "
-            "while it sorts its sample"});
+            "while it sorts its sample, from sm_90 on"});
   list.add("resident_threads",
            {&policy.residentThreads,
             {512, 1024, 1536},

@@ -5,12 +5,13 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// After fusion, a chain of slices, transposes and expansions is an element op
+// After fusion, a chain of slices, transposes and reshapes is an element op
 // that yields one extract, at indices that are linear in its own. That is a
 // strided view.
 //
 //===----------------------------------------------------------------------===//
 
+#include "Analysis/SizeAlgebra.h"
 #include "Transforms/Elements/ElementBuilder.h"
 #include "Transforms/Fusion/Fusion.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -20,48 +21,131 @@ namespace mlir::pluck {
 /// A constant, and then a factor for each of an element op's indices.
 using Linear = SmallVector<Int>;
 
-static Linear scale(Linear form, const Int &factor) {
-  for (Int &term : form)
-    term *= factor;
-  return form;
+/// Narrower integers wrap.
+static bool isWide(Value x) {
+  return x.getType().isIndex() || x.getType().isInteger(64);
 }
 
-static Linear add(Linear form, const Linear &other) {
-  for (auto [term, more] : llvm::zip(form, other))
-    term += more;
-  return form;
-}
+namespace {
+/// A sum of an element op's values, each with a factor that the host knows.
+/// Going backwards through the body replaces each value by its operands, until
+/// only the op's own indices are left.
+class IndexSum {
+public:
+  IndexSum(ElementBuilder &b, linalg::GenericOp op)
+      : b(b), op(op), form(op.getNumLoops() + 1, b.i64(0)) {}
 
-static std::optional<Linear> findLinearForm(ElementBuilder &b,
-                                            linalg::GenericOp op, Value index) {
-  Linear form(op.getNumLoops() + 1, b.i64(0));
-  Operation *step = index.getDefiningOp();
-  if (!index.getType().isIndex() && !index.getType().isInteger(64))
+  void add(Value value, const Int &factor);
+  /// Nothing if the sum is not linear in those indices.
+  std::optional<Linear> solve();
+
+private:
+  /// `value` on the host, if it is the same for every element.
+  std::optional<Int> hoist(Value value);
+  bool expand(Operation *step, const Int &factor);
+  bool joinParts(Value whole);
+
+  ElementBuilder &b;
+  linalg::GenericOp op;
+  Linear form;
+  DenseMap<Value, Int> factors;
+  /// For a value and a divisor, the factors of the quotient and the remainder.
+  llvm::MapVector<std::pair<Value, Value>, std::array<Int, 2>> parts;
+};
+} // namespace
+
+std::optional<Int> IndexSum::hoist(Value value) {
+  if (!op->isAncestor(value.getParentRegion()->getParentOp()))
+    return Int(b, value).to(64);
+  Operation *step = value.getDefiningOp();
+  if (!isa_and_present<arith::IndexCastOp, arith::AddIOp, arith::MulIOp,
+                       arith::MaxSIOp>(step) ||
+      !isWide(step->getOperand(0)))
     return std::nullopt;
-  if (!op->isAncestor(index.getParentRegion()->getParentOp())) {
-    form[0] = Int(b, index).to(64);
-    return form;
-  }
-  if (auto own = dyn_cast_if_present<linalg::IndexOp>(step)) {
-    form[own.getDim() + 1] = b.i64(1);
-    return form;
-  }
-  if (!isa_and_present<arith::IndexCastOp, arith::AddIOp, arith::MulIOp>(step))
-    return std::nullopt;
-  std::optional<Linear> lhs = findLinearForm(b, op, step->getOperand(0));
-  if (isa<arith::IndexCastOp>(step) || !lhs)
+  std::optional<Int> lhs = hoist(step->getOperand(0));
+  if (!lhs || isa<arith::IndexCastOp>(step))
     return lhs;
-  std::optional<Linear> rhs = findLinearForm(b, op, step->getOperand(1));
-  if (!rhs || isa<arith::AddIOp>(step))
-    return rhs ? std::optional(add(*lhs, *rhs)) : std::nullopt;
-  auto isConstant = [](const Linear &x) {
-    return llvm::all_of(llvm::drop_begin(x),
-                        [](const Int &f) { return f.known() == 0; });
-  };
-  if (isConstant(*lhs))
-    std::swap(lhs, rhs);
-  return isConstant(*rhs) ? std::optional(scale(*lhs, rhs->front()))
-                          : std::nullopt;
+  std::optional<Int> rhs = hoist(step->getOperand(1));
+  if (!rhs || isa<arith::MaxSIOp>(step))
+    return rhs ? std::optional(max(*lhs, *rhs)) : std::nullopt;
+  return isa<arith::AddIOp>(step) ? *lhs + *rhs : *lhs * *rhs;
+}
+
+void IndexSum::add(Value value, const Int &factor) {
+  if (std::optional<Int> fixed = hoist(value))
+    form[0] += *fixed * factor;
+  else
+    factors.try_emplace(value, b.i64(0)).first->second += factor;
+}
+
+bool IndexSum::expand(Operation *step, const Int &factor) {
+  if (auto own = dyn_cast<linalg::IndexOp>(step)) {
+    form[own.getDim() + 1] += factor;
+    return true;
+  }
+  if (!llvm::all_of(step->getOperands(), isWide))
+    return false;
+  if (isa<arith::IndexCastOp, arith::AddIOp>(step)) {
+    for (Value operand : step->getOperands())
+      add(operand, factor);
+    return true;
+  }
+  if (isa<arith::DivUIOp, arith::RemUIOp>(step)) {
+    std::array none = {b.i64(0), b.i64(0)};
+    auto &pair =
+        parts.try_emplace({step->getOperand(0), step->getOperand(1)}, none)
+            .first->second;
+    pair[isa<arith::RemUIOp>(step) ? 1 : 0] += factor;
+    return true;
+  }
+  for (unsigned i : {0, 1})
+    if (std::optional<Int> fixed = isa<arith::MulIOp>(step)
+                                       ? hoist(step->getOperand(i))
+                                       : std::nullopt) {
+      add(step->getOperand(1 - i), factor * *fixed);
+      return true;
+    }
+  return false;
+}
+
+/// A reshape splits an index into a quotient and a remainder. They are the
+/// index again if the two dimensions lie in memory as one.
+bool IndexSum::joinParts(Value whole) {
+  for (auto &[split, pair] : parts) {
+    if (split.first != whole)
+      continue;
+    // A divisor is kept from being 0, which only an empty tensor would need.
+    Value divisor = split.second;
+    if (auto guard = divisor.getDefiningOp<arith::MaxSIOp>();
+        guard && isOneInteger(guard.getRhs()))
+      divisor = guard.getLhs();
+    std::optional<Int> size = hoist(divisor);
+    SizeAlgebra algebra;
+    if (!size ||
+        algebra.of(pair[0].get()) != algebra.of((pair[1] * *size).get()))
+      return false;
+    add(whole, pair[1]);
+  }
+  parts.remove_if(
+      [&](const auto &entry) { return entry.first.first == whole; });
+  return true;
+}
+
+std::optional<Linear> IndexSum::solve() {
+  for (Operation &step : llvm::reverse(op.getBody()->without_terminator())) {
+    if (step.getNumResults() != 1)
+      continue;
+    Value value = step.getResult(0);
+    if (!joinParts(value))
+      return std::nullopt;
+    if (!factors.contains(value))
+      continue;
+    Int factor = factors[value];
+    factors.erase(value);
+    if (!expand(&step, factor))
+      return std::nullopt;
+  }
+  return factors.empty() && parts.empty() ? std::optional(form) : std::nullopt;
 }
 
 static SmallVector<Int> getDenseStrides(ElementBuilder &b,
@@ -78,14 +162,15 @@ static void viewInput(Operation *attention, OpOperand &input,
   if (!read)
     return;
   ElementBuilder b(attention);
-  Linear layout(op.getNumLoops() + 1, b.i64(0));
+  IndexSum address(b, op);
   for (auto [index, stride] : llvm::zip(
-           read.getIndices(), getDenseStrides(b, b.dims(read.getTensor())))) {
-    std::optional<Linear> form = findLinearForm(b, op, index);
-    if (!form)
-      return (void)remarks.notFused(op, "it is not a slice or a transpose");
-    layout = add(layout, scale(*form, stride));
-  }
+           read.getIndices(), getDenseStrides(b, b.dims(read.getTensor()))))
+    address.add(index, stride);
+  std::optional<Linear> found = address.solve();
+  if (!found)
+    return (void)remarks.notFused(op,
+                                  "no strides can express it, so it is copied");
+  const Linear &layout = *found;
   SmallVector<Int> sizes = b.dims(op.getOutputs().front());
   if (layout.back().known() != 1 && sizes.back().known() != 1)
     return (void)remarks.notFused(

@@ -67,7 +67,7 @@ moe_combine_weights_grad = _register(
 # The gradient needs the log-sum-exp, so the op always gives it.
 _attend = _register(pluck.sparse_attention, _attention.Attention, _vmap.attention, return_lse=True)
 sparse_attention_grad = _register(pluck.sparse_attention_grad, batcher=_vmap.attention)
-_select = _register(pluck.selected_attention, batcher=_vmap.attention, return_lse=True)
+_select = _register(pluck.selected_attention, _attention.Selected, _vmap.attention, return_lse=True)
 
 register_autocast(_operators["selected_attention"], "q", "k", "v")
 register_autocast(_operators["sparse_attention"], "q", "k", "v")

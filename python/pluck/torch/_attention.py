@@ -1,4 +1,4 @@
-"""The derivative of sparse attention."""
+"""The derivatives of attention."""
 
 from __future__ import annotations
 
@@ -10,6 +10,24 @@ import torch
 from ._autograd import Derivatives, Tensors
 
 ops = torch.ops.pluck
+
+
+@torch.library.custom_op("pluck::no_attention_grad", mutates_args=())  # type: ignore[untyped-decorator]
+def _refuse(grad: torch.Tensor, shape: list[int]) -> torch.Tensor:
+    raise NotImplementedError(
+        "selected_attention has no derivative; to train, use sparse_attention"
+    )
+
+
+_refuse.register_fake(lambda grad, shape: grad.new_empty(shape))
+
+
+class Selected(Derivatives):
+    """`torch.compile` traces a backward pass that may never run, so only running it is an error."""
+
+    def backward(self, grads: Sequence[Any], needed: set[str]) -> Tensors:
+        grad = next(x for x in grads if x is not None)
+        return {name: _refuse(grad, getattr(self.a, name).shape) for name in needed}
 
 
 class Attention(Derivatives):

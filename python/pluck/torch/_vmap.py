@@ -60,6 +60,16 @@ def attention(op: Operator, a: Arguments, mapped: set[str], count: int) -> list[
     # Each sample has its own pool, or its own gradient of one.
     if q_batches != k_batches:
         return None
+    # One call would copy a cache that is longer than its queries.
+    spread = _spread(a, {"q", "k", "v"}, mapped, count)
+    if any(
+        x.dim() == 5 == spread["q"].dim()
+        and x.shape[3] > spread["q"].shape[3]
+        and x.shape[1] > 1
+        and x.stride(0) != x.stride(1) * x.shape[1]
+        for x in (spread["k"], spread["v"])
+    ):
+        return None
     has_batches = "offsets" in a and a["offsets"].dim() == 3 and len(a["offsets"]) > 1
     if not mapped & {"offsets", "columns"} and has_batches:
         names += ["offsets", "columns"]

@@ -43,7 +43,8 @@ static LogicalResult verifyHeads(OpTy op) {
       failed(verifyRank(op, 1, op.getQ(), "q", 4)) ||
       failed(verifyTensor(op, 1, op.getK(), "k", 4, element)) ||
       failed(verifyTensor(op, 1, op.getV(), "v", 4, element)) ||
-      failed(verifyRank(op, constraint + 1, op.getSinks(), "sinks", 1)) ||
+      failed(verifyTensor(op, constraint + 1, op.getSinks(), "sinks", 1,
+                          Float32Type::get(op.getContext()))) ||
       failed(verifyElementType(op, 8, op.getOut(), "out", element)) ||
       failed(
           verifyElementType(op, 9, op.getLse(), "lse", getSumType(element))));

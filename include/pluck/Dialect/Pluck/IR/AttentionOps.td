@@ -10,8 +10,6 @@
 
 include "pluck/Dialect/Pluck/IR/Operator.td"
 
-def Pluck_SinksTensor : Pluck_TensorOf<[F32]>;
-
 defvar Pluck_ScoreClauses = [{
   `scale` `` custom<FloatClause>($scale)
     | `softcap` `` custom<FloatClause>($softcap)
@@ -33,7 +31,7 @@ class Pluck_AttentionOperator<string mnemonic>
     OptionalAttr<F64Attr>:$scale,
     OptionalAttr<I64Attr>:$block,
     OptionalAttr<F64Attr>:$softcap);
-  dag sinks = (ins Arg<Optional<Pluck_SinksTensor>, "one more score for each head">:$sinks);
+  dag sinks = (ins Arg<Optional<Pluck_FloatTensor>, "one more score for each head">:$sinks);
   string clausesFormat = [{
     `key_padding_mask` `(` $key_padding_mask `:` type($key_padding_mask) `)`
       | `attn_mask` `(` $attn_mask `:` type($attn_mask) `)`
@@ -88,7 +86,7 @@ def Pluck_SparseAttentionOp : Pluck_AttentionOperator<"sparse_attention"> {
     tensor cores, the probabilities are rounded to the inputs' type before they multiply
     `v`, and a probability below 2^-126 counts as 0. `lse` always comes from the unrounded
     probabilities. The dot product `q·k` is such a sum too, so it must be finite before it
-    is scaled.
+    is scaled. So must the weighted sum of values, before it is divided by the sum of weights.
 
     Faults: a column that names no key or block, other than -1, is skipped. An offset
     outside `[0, nnz]` is clamped, where nnz is the last size of `columns`. A row whose
@@ -219,10 +217,11 @@ def Pluck_SelectedAttentionOp : Pluck_Operator<"selected_attention"> {
     no effect, whatever it holds.
 
     The clauses `scale`, `softcap` and `sinks` and the rounding are those of
-    `pluck.sparse_attention`. The op has no gradient.
+    `pluck.sparse_attention`. As there, `lse` may be left out. The op has no gradient.
 
-    `k` and `v` may be slices and transposes of one cache. They are read where they lie, as
-    long as their last dimension is contiguous. If `v` is the first Dv columns of `k`, as in
+    `k` and `v` may be slices, transposes and reshapes of one cache. They are read where they
+    lie, as long as each dimension has one stride and the last is contiguous.
+    If `v` is the first Dv columns of `k`, as in
     latent attention, tensor cores load each key once.
 
     Faults: an index outside the keys, other than -1, is skipped.
@@ -235,7 +234,7 @@ def Pluck_SelectedAttentionOp : Pluck_Operator<"selected_attention"> {
       that pool of keys.
     - (C3) Hk divides H.
     - (C4) D and Dv are from 1 to 1024.
-    - (C5) `indices` is `[B, G, Sq, n]`, where G is 1, Hk or H.
+    - (C5) `indices` is `[B, G, Sq, n]`, in i32 or i64, where G is 1, Hk or H.
     - (C6) `softcap` is from 1e-30 to 1e30.
     - (C7) `sinks` is `[H]`, in f32.
     - (C8) `out` is `[B, H, Sq, Dv]`, with the element type of `q`.
@@ -246,7 +245,7 @@ def Pluck_SelectedAttentionOp : Pluck_Operator<"selected_attention"> {
     Arg<Pluck_FloatTensor, "the keys">:$k,
     Arg<Pluck_FloatTensor, "the values">:$v,
     Arg<Pluck_IndexTensor, "the keys of each query">:$indices,
-    Arg<Optional<Pluck_SinksTensor>, "one more score for each head">:$sinks,
+    Arg<Optional<Pluck_FloatTensor>, "one more score for each head">:$sinks,
     OptionalAttr<F64Attr>:$scale,
     OptionalAttr<F64Attr>:$softcap);
   let results = (outs
