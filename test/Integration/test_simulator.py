@@ -92,3 +92,10 @@ def test_bad_text_is_refused(capfd):
     with pytest.raises(DriverError, match="INVALID_PTX"):
         launch("add.u32 %r1 %r0;")
     assert "PTX line 14: expected ','" in capfd.readouterr().err
+
+
+def test_a_prefetch_is_no_traffic_but_must_stay_in_its_buffer():
+    prefetch = "cp.async.bulk.prefetch.L2.global [%d0], {};"
+    assert launch(prefetch.format(8192))[0]["global_bytes"] == 0
+    with pytest.raises(DriverError, match="out of bounds"):
+        launch(prefetch.format(8208))

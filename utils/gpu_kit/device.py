@@ -34,6 +34,8 @@ DTYPES = {
 BATCH_US, MOST_CALLS = 1000, 21
 # No card's clock is faster.
 CYCLES_IN_A_SECOND = 3e9
+# In seconds. A peer that synchronizes outlasts any wait.
+LONGEST_WAIT = 0.01
 
 
 class Device(Driver):
@@ -82,7 +84,7 @@ class Device(Driver):
         """
         for _ in range(2):
             us, queueing = self._time_behind(calls, self._wait)
-            is_in_time, self._wait = queueing < self._wait, 1.5 * queueing + 1e-4
+            is_in_time, self._wait = queueing < self._wait, min(1.5 * queueing + 1e-4, LONGEST_WAIT)
             if is_in_time or self.is_simulator:
                 break
         return us
