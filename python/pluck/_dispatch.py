@@ -90,7 +90,7 @@ def op(name: str, operands: Sequence[Value], results: list[Value], /, **clauses:
     if None in operands:
         raise TypeError(
             f"{name} requires a tensor as argument {operands.index(None)}, but found None"
-        )  # type: ignore[arg-type]
+        )
     spelled = [_spell(k, v) for k, v in clauses.items() if v is not None and v is not False]
     return Body(
         f"{', '.join(f'%r{i}' for i in range(len(results)))} = pluck.{name} "

@@ -8,7 +8,13 @@ class Library:
 
 class Parameter:
     def __init__(
-        self, element: str, width: int, shape: Sequence[int], in_place: int, kind: object
+        self,
+        element: str,
+        width: int,
+        shape: Sequence[int],
+        in_place: int,
+        kind: object,
+        is_view: bool,
     ) -> None: ...
 
 class Function:

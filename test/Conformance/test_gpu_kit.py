@@ -145,7 +145,9 @@ def test_the_whole_kit_in_steps(run, kit, tmp_path):
     } - {"FlashInfer's decoding"}
     ours = [result.job for result in timed if not result.job.is_peer]
     assert all(job.estimated_us > 2 for job in ours if job.part != "time-range")
-    assert {job.case.split(":")[0] for job in ours if job.part == "time-range"} == set(RANGES)
+    assert {job.shape.op for job in ours if job.part == "time-range"} == {
+        shapes[0].op for shapes in RANGES.values()
+    }
     assert all(
         "top_k" in r.kernels for r in results if (r.job.part, r.job.case) == ("python", "top_k")
     )

@@ -93,8 +93,8 @@ def sparse_attention(
     sinks: torch.Tensor | None = None,
 ) -> Any:
     """As `pluck.sparse_attention`."""
-    clauses = (key_padding_mask, attn_mask, causal, scale, block, softcap, sinks)
-    results = _attend(q, k, v, offsets, columns, *clauses)
+    clauses = (key_padding_mask, attn_mask, causal, scale, block)
+    results = _attend(q, k, v, offsets, columns, *clauses, softcap=softcap, sinks=sinks)
     return results if return_lse else results[0]
 
 

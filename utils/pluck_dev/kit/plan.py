@@ -70,7 +70,13 @@ FOR_THE_SIMULATOR = Cases(
     ["narrow-rows"],
     ["warp", "narrow-rows", "few-slots", "heads-f32"],
     ["warp", "few-tokens"],
-    [min(shapes, key=lambda shape: shape.signature.floor_bytes) for shapes in RANGES.values()],
+    # The smallest of each op.
+    list(
+        {
+            shapes[0].op: min(shapes, key=lambda shape: shape.signature.floor_bytes)
+            for shapes in RANGES.values()
+        }.values()
+    ),
 )
 
 
