@@ -2,6 +2,8 @@ add_pluck_library(PluckBuilder
   ControlFlow.cpp
   Rules/AdditiveMask.cpp
   Rules/Norm.cpp
+  Rules/Sampling.cpp
+  Rules/SmallFloat.cpp
   Scalar.cpp
   TensorBuilder.cpp
 

@@ -1,4 +1,4 @@
-"""Exact and repeatable top-k, embeddings, sparse attention and MoE routing.
+"""Exact and repeatable top-k, sampling, embeddings, sparse attention and MoE routing.
 
 Each function takes NumPy arrays, PyTorch tensors or others with DLPack, runs on their device, and
 gives the kind of its first argument. `pluck.torch` has the same functions as custom ops, and
@@ -30,6 +30,7 @@ from ._moe import (
     moe_re_routing,
 )
 from ._program import Function, Program, check, compile
+from ._sample import sample
 from ._threads import set_num_threads
 from ._top_k import top_k
 
@@ -61,6 +62,7 @@ __all__ = [
     "moe_dispatch",
     "moe_gate",
     "moe_re_routing",
+    "sample",
     "selected_attention",
     "set_num_threads",
     "sparse_attention",

@@ -21,6 +21,10 @@ R = TypeVar("R")
 SCALAR = -1
 
 
+class Single(float):
+    """A scalar that the program takes as an f32. Any other is an `index`."""
+
+
 @dataclass(frozen=True)
 class Value:
     """An argument or a result. Its sizes are dynamic."""
@@ -150,7 +154,7 @@ def _prepare(
     arguments = [
         Value(KINDS[type(x)].element(x), len(KINDS[type(x)].shape(x)), f"%a{i}")
         if i < len(given)
-        else Value("index", SCALAR, f"%a{i}")
+        else Value("f32" if isinstance(x, Single) else "index", SCALAR, f"%a{i}")
         for i, x in enumerate(values)
     ]
     present = iter(arguments)

@@ -35,17 +35,19 @@ def _gate(
 
 
 def _dispatch(
-    tokens: Value, experts: Value, scales: Optional, num_experts: int, align: int
+    tokens: Value,
+    experts: Value,
+    scales: Optional,
+    expert_map: Optional,
+    num_experts: int,
+    align: int,
+    quantize: int | None,
 ) -> Body:
     results = [tokens, Value("i32", 2), Value("i32", 1), *filter(None, [scales])]
-    return op(
-        "moe_dispatch",
-        [tokens, experts],
-        results,
-        num_experts=num_experts,
-        scales=scales,
-        align=align,
-    )
+    if quantize is not None:
+        results[0], results[3:] = Value("f8E4M3FN", 2), [Value("f32", 2)]
+    clauses = {"scales": scales, "expert_map": expert_map, "align": align, "quantize": quantize}
+    return op("moe_dispatch", [tokens, experts], results, num_experts=num_experts, **clauses)
 
 
 def _combine(rows: Value, slots: Value, weights: Optional) -> Body:
@@ -86,16 +88,29 @@ def moe_gate(
     renormalize: bool = False,
     scale: float | None = None,
 ) -> tuple[T, T]:
-    """Each token's k weights in float32, and its experts in int32. `score` may be "sigmoid"."""
+    """Each token's k weights in float32, and its experts in int32.
+
+    `logits` is `[..., experts]`. `score` is "softmax", "sigmoid" or "sqrt_softplus".
+    """
     return run(_gate, (logits, bias), (), (k, score, groups, keep_groups, renormalize, scale))
 
 
 @dispatched
 def moe_dispatch(
-    tokens: T, experts: T, num_experts: int, scales: T | None = None, align: int = 1
+    tokens: T,
+    experts: T,
+    num_experts: int,
+    scales: T | None = None,
+    align: int = 1,
+    expert_map: T | None = None,
+    quantize: int | None = None,
 ) -> tuple[T, ...]:
-    """The tokens' rows by expert, each choice's row, each expert's count, and any scales."""
-    return run(_dispatch, (tokens, experts, scales), (), (num_experts, align))
+    """The tokens' rows by expert, each choice's row, each expert's count, and any scales.
+
+    `expert_map` gives each expert's local number, or -1. With `quantize`, the rows are
+    float8_e4m3fn, and each group of that many elements has a scale.
+    """
+    return run(_dispatch, (tokens, experts, scales, expert_map), (), (num_experts, align, quantize))
 
 
 @dispatched

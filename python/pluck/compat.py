@@ -229,3 +229,53 @@ def top_k_page_table_transform(
         return found[0]
     out[...] = found[0]
     return out
+
+
+def _seeded_generator(logits: Any, seed: Any, offset: Any) -> Any:
+    if not isinstance(seed, int) or not isinstance(offset, int | None):
+        raise pluck.ArgumentError(
+            "requires seed, and any offset, to be integers. For a stream of each request's own, "
+            "give pluck.sample its uniform"
+        )
+    generator = np.random.default_rng([seed % 2**64, (offset or 0) % 2**64])
+    if not is_tensor_of("torch", type(logits)):
+        return generator
+    return sys.modules["torch"].Generator(logits.device).manual_seed(int(generator.integers(2**63)))
+
+
+def top_k_top_p_sampling_from_logits(
+    logits: T,
+    top_k: Any,
+    top_p: Any,
+    indices: Any = None,
+    filter_apply_order: str = "top_k_first",
+    deterministic: bool = True,
+    generator: Any = None,
+    check_nan: bool = False,
+    seed: int | None = None,
+    offset: int | None = None,
+    top_k_max: int | None = None,
+    *,
+    temperature: Any = None,
+    **others: Any,
+) -> T:
+    """`flashinfer.sampling.top_k_top_p_sampling_from_logits`, with a random stream of its own."""
+    if filter_apply_order != "top_k_first":
+        raise pluck.ArgumentError(
+            f'does not support filter_apply_order="{filter_apply_order}": Pluck applies top_p '
+            'to what top_k keeps, which is "top_k_first"'
+        )
+    for name, x in others.items():
+        if x is not None and x is not False:
+            raise pluck.ArgumentError(f"does not support {name}")
+    if seed is not None or offset is not None:
+        generator = _seeded_generator(logits, seed, offset)
+    index_dtype = "int32"
+    if indices is not None:
+        index_dtype = ELEMENTS[KINDS[type(indices)].element(indices)][0]
+        logits = pluck.embedding_lookup(logits, indices)
+        top_k, top_p = (x[indices] if getattr(x, "ndim", 0) else x for x in (top_k, top_p))
+    tokens = pluck.sample(logits, temperature, top_k, top_p, None, None, generator, index_dtype)
+    if check_nan:
+        pluck.check()
+    return tokens

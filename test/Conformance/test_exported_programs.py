@@ -100,7 +100,10 @@ def routed(x, table, ids, offsets):
     lists = ids[:8].reshape(1, 1, 4, 2) % 4
     attended = pluck.selected_attention(attended, q, q, lists, softcap=2.0, sinks=table[0, :1])
     best = pluck.top_k(mixed, 3, largest=False, sorted=False, index_dtype="int32")
-    return counts, bags + 1, attended, *best, pluck.top_k(x, x.shape[0], 0)[0]
+    tokens = pluck.sample(x, 0.7, 9, uniform=x[:, 0].sigmoid())
+    small, _, _, scales = pluck.moe_dispatch(x, experts, 4, expert_map=ids[:8] % 4, quantize=16)
+    restored = (small.float() * scales).to(torch.float8_e5m2).float()
+    return counts, tokens, restored, bags + 1, attended, *best, pluck.top_k(x, x.shape[0], 0)[0]
 
 
 @pytest.mark.parametrize("dynamic", [False, True])

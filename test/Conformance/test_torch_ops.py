@@ -48,7 +48,9 @@ def arguments():
         ("sparse_attention", *(x(*shape) for shape in heads), *pattern, None, None, True, 0.7),
         ("moe_gate", x(3, 6), 2, "softmax", None, None, None, True, 2.5),
         ("moe_gate", x(3, 6), 2, "sigmoid", plain(6)),
+        ("moe_gate", x(2, 3, 6), 2, "sqrt_softplus", None, None, None, False, 1.5),
         ("moe_dispatch", x(3, 2), ids, 5, x(3), 2),
+        ("moe_dispatch", x(3, 2), ids, 2, None, 1, torch.tensor([-1, 1, 0, 0, -1])),
         ("moe_combine", x(5, 3), ids, x(3, 2)),
         ("moe_re_routing", x(5, 3), counts),
         ("moe_re_routing", x(5, 3), counts, x(5), "scatter"),
@@ -70,10 +72,11 @@ def arguments():
         ("ragged_top_k", x(3, 6), *windows, ids[:, 0], 2, "first", "index"),
         ("paged_top_k", x(3, 6), *windows, ids, None, None, 2, "first", "index", 4, True),
         ("selected_attention", qkv[0], qkv[1][:1], qkv[2][:1], ids.T.reshape(2, 1, 3, 1) % 4, 0.5),
+        ("sample", plain(3, 6), torch.rand(3), None, ids[:, 0]),
     ]
 
 
-@pytest.mark.parametrize("number", range(30))
+@pytest.mark.parametrize("number", range(33))
 def test_opcheck(number):
     name, *values = arguments()[number]
     if name.endswith("sparse_grad"):
@@ -84,7 +87,7 @@ def test_opcheck(number):
     }
 
 
-@pytest.mark.parametrize("number", range(24))
+@pytest.mark.parametrize("number", range(26))
 def test_gradients_against_differences(number):
     """Of every float result, through `pluck` itself. The gate computes in float32."""
     name, *values = arguments()[number]
@@ -164,3 +167,24 @@ def test_jax_arrays_are_never_written_or_traced():
     for transform in (jax.jit, jax.grad):
         with pytest.raises(TypeError, match=r"[Tt]racer"):
             transform(lambda t: pluck.embedding_lookup(t, ids).sum())(table)
+
+
+def test_a_quantizing_dispatch_is_pytorchs_and_has_no_derivative():
+    tokens, experts = torch.randn(3, 32, requires_grad=True), torch.tensor([[0], [1], [2]])
+    rows, _, _, scales = pluck.moe_dispatch(tokens, experts, 3, quantize=32)
+    torch.testing.assert_close(scales, tokens.abs().amax(1, True) / 448, rtol=0, atol=0)
+    assert torch.equal(rows.float(), (tokens / scales).to(torch.float8_e4m3fn).float())
+    with pytest.raises(NotImplementedError, match="no derivative with quantize"):
+        rows.float().sum().backward()
+
+
+def test_the_gradient_of_sqrt_softplus_on_far_logits():
+    logits = torch.tensor([[[-150, -151, -torch.inf], [-30, 0, 60]]], requires_grad=True)
+    exact = logits.detach().double().clamp(min=-700).requires_grad_()
+    scores = functional.softplus(exact, threshold=99).sqrt().topk(2).values
+    wanted = scores / scores.sum(2, True)
+    found = torch.vmap(lambda x: pluck.moe_gate(x, 2, "sqrt_softplus", renormalize=True)[0])(logits)
+    grads = [
+        torch.autograd.grad(y[..., 0].sum(), x)[0] for x, y in [(logits, found), (exact, wanted)]
+    ]
+    torch.testing.assert_close(grads[0], grads[1].float())

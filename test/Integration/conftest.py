@@ -4,7 +4,7 @@ import pytest
 
 from pluck_harness.compiler import simulator
 
-pytest.register_assert_rewrite("checks", "embedding_checks", "moe_checks")
+pytest.register_assert_rewrite("checks", "embedding_checks", "moe_checks", "sample_checks")
 
 
 @pytest.fixture(params=["cpu", "sm_90"])

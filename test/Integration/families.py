@@ -6,6 +6,7 @@ import numpy as np
 
 from patterns import heads, to_csr
 from pluck_harness import embedding_reference, ops, reference
+from pluck_harness.sampling_reference import list_requests
 from pluck_harness.types import Type
 
 
@@ -70,9 +71,18 @@ def cases(dynamic=False):
 
     sums, bag_grad = embedding_reference.bag(table, flat, bounds, "sum", None), grad[:, 0].copy()
     clauses = {"key_padding_mask": mask, "lse_grad": floats(*lse.shape)}
+    uniform, counts_kept = rng.random(11, np.float32), integers(7, 11)
+    requests = list_requests(table, uniform, top_k=counts_kept)
     return {
         "top_k": case(
             "top_k", [scores], "k(4)", reference.top_k(scores, 4, lengths=lengths), lengths=lengths
+        ),
+        "sample": case(
+            "sample",
+            [table, uniform],
+            "",
+            [np.array([x.draw() for x in requests])],
+            top_k=counts_kept,
         ),
         "lookup": case("embedding_lookup", [table, ids], "", [table[ids]]),
         "lookup_grad": case("embedding_lookup_grad", [grad, ids], "rows(11)", [scatter(grad)]),

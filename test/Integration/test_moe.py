@@ -99,9 +99,65 @@ def test_gate_ranks_and_weighs_tiny_scores(target, score):
     gate(target, logits, 2, score=score, bias=bias, static=True)
 
 
+@pytest.mark.parametrize("shape", [(24,), (3, 5, 24), (2, 0, 1, 24)])
+def test_gate_on_any_leading_shape(target, shape):
+    logits, bias = normal(np.random.default_rng(0), [shape, 24])
+    gate(target, logits, 3, bias=bias / 10, groups=4, keep_groups=2, static=len(shape) == 4)
+
+
+@pytest.mark.parametrize("renormalize", [False, True])
+def test_gate_with_sqrt_softplus(target, renormalize):
+    rng = np.random.default_rng(0)
+    centres = [*np.linspace(-170, -20, 16), *np.linspace(-20, 20, 81), 100, 1e6, 3e38]
+    logits = np.float32(centres)[:, None] + rng.standard_normal((100, 12), np.float32)
+    logits[50, ::2] = -np.inf
+    clauses = {"score": "sqrt_softplus", "renormalize": renormalize}
+    gate(target, logits, 8, **clauses)
+    gate(target, logits[30:-2], 3, bias=rng.random(12, np.float32), **clauses)
+
+
 def test_gate_with_nothing_to_do(target):
     gate(target, np.zeros((0, 4), np.float32), 2)
     gate(target, np.zeros((3, 4), np.float32), 0, static=True)
+
+
+@pytest.mark.parametrize("count", [9, 2100])
+def test_dispatch_with_an_expert_map(target, count):
+    rng = np.random.default_rng(0)
+    (tokens,) = normal(rng, [(count, 5)])
+    experts, local = rng.integers(-1, 8, (count, 2)), np.int32([-1, 2, 0, -1, 1, 1, -1, -1])
+    experts[0] = 1, 3
+    dispatch(target, tokens, experts, 3, expert_map=local, align=4)
+    dispatch(target, tokens, experts, 3, expert_map=local[:3], align=4, fault="name an expert")
+    dispatch(target, tokens, experts, 3, expert_map=local[:0], align=4, fault="name an expert")
+    dispatch(target, tokens, experts, 3, expert_map=2 * local, align=4, fault="a local expert")
+
+
+@pytest.mark.parametrize(
+    ("element", "group", "widths"),
+    [
+        ("bf16", 128, [1, 120, 1024, 2312, 1027]),
+        ("f16", 16, [40, 2056, 333]),
+        ("f32", 512, [2052, 777]),
+        ("bf16", 4096, [5000, 4099]),
+        ("f64", 2**40, [258, 31]),
+    ],
+)
+def test_quantizing_dispatch(target, element, group, widths):
+    rng = np.random.default_rng(group % 97)
+    for width in widths:
+        x = rng.standard_normal((7, width)) * 10 ** rng.uniform(-5, 3, (7, width))
+        x[1], x[2], x[3, 0], x[4, -1] = 0, x[2] * 1e-14, np.inf, np.nan
+        experts = rng.integers(-1, 5, (7, 3))
+        tokens = x.astype(DTYPES[element])
+        dispatch(target, tokens, experts, 5, quantize=group, align=2, shifted=width == 120)
+
+
+def test_quantizing_dispatch_of_many_choices(target):
+    rng = np.random.default_rng(0)
+    (tokens,) = normal(rng, [(130, 48)], "bf16")
+    experts, local = rng.integers(0, 6, (130, 35)), np.int64([0, -1, -1, 1, -1, -1])
+    dispatch(target, tokens, experts, 2, quantize=32, expert_map=local, static=True, tail="any")
 
 
 def test_a_dropped_choice_gets_no_row(target):

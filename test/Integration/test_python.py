@@ -21,6 +21,7 @@ EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 TABLE = np.arange(12, dtype=np.float32).reshape(4, 3)
 CALLS = {
     "top_k": lambda x, lengths: pluck.top_k(x, 4, lengths=lengths),
+    "sample": lambda x, uniform, k: pluck.sample(x, top_k=k, uniform=uniform),
     "lookup": pluck.embedding_lookup,
     "lookup_grad": lambda *x: pluck.embedding_lookup_grad(*x, 11),
     "update": pluck.embedding_update,

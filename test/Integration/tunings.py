@@ -11,7 +11,8 @@ import embedding_checks
 import moe_checks
 from patterns import band, heads, normal, to_csr
 from pluck_harness import compiler
-from pluck_harness.data import SCORES, make_scores
+from pluck_harness.data import SCORES, make_logits, make_scores
+from sample_checks import draw_clauses, sample
 from test_foreign_ops import check_scan
 from workloads.elements import NEIGHBOURS
 from workloads.shape import Shape
@@ -54,6 +55,8 @@ def top_k(rng, target):
     ]:
         scores = make_scores(rng.choice([*SCORES]), (rows, length), element, rows)
         checks.top_k(target, scores, min(k, length), shifted=bool(rows % 2))
+    logits = make_logits("normal", (4, size(rng, 2000, 40000)), element)
+    sample(target, logits, rng.random(4), **draw_clauses(rng, *logits.shape))
 
 
 def embedding(rng, target):
@@ -82,6 +85,7 @@ def moe(rng, target):
         )
         moe_checks.gate(target, logits, 3)
         moe_checks.dispatch(target, rows, rng.integers(-1, 40, (tokens, 3)), 40)
+        moe_checks.dispatch(target, rows, rng.integers(-1, 40, (tokens, 3)), 40, quantize=64)
         embedding_checks.combine(target, rows, rng.integers(-1, tokens, (tokens, 3)), weights)
         sizes = size(rng, 1, 60), size(rng, 4, 60)
         counts = rng.multinomial(tokens, rng.dirichlet(np.ones(np.prod(sizes)))).reshape(sizes)

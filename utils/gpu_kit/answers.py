@@ -9,11 +9,11 @@ import torch
 from pluck_harness.types import Type
 from workloads.shape import Shape, Source, sizes_of
 
-from . import attention, decoding, rows
+from . import attention, decoding, rows, sampling
 from .device import DTYPES, Tensor
 
 # The ops whose results involve no arithmetic.
-EXACT = ("top_k", "top_k_of_columns", "lookup", "dispatch", "re_routing")
+EXACT = ("top_k", "top_k_of_columns", "lookup", "dispatch", "quantized_dispatch", "re_routing")
 TOLERANCES = {torch.float16: 1e-3, torch.bfloat16: 8e-3, torch.float32: 1e-5, torch.float64: 1e-12}
 
 
@@ -48,6 +48,8 @@ def re_route(tokens: Tensor, counts: Tensor, *scales: Tensor) -> list[Tensor]:
 def expected(shape: Shape, inputs: list[Tensor]) -> list[Tensor]:
     if shape.op in rows.FUNCTIONS:
         return rows.compute_exactly(shape, inputs)
+    if shape.op == "sample":
+        return [sampling.find_bounds(shape, inputs)]
     if shape.op == "lookup":
         return [torch.nn.functional.embedding(inputs[1], inputs[0])]
     if shape.op == "re_routing":
@@ -100,6 +102,9 @@ def _require_close(found: Tensor, wanted: Tensor, reach: int) -> None:
 def require_equal(
     shape: Shape, found: list[Tensor], wanted: list[Tensor], exact: bool = False
 ) -> None:
+    if shape.op == "sample" and not exact:
+        sampling.require_within(found[0], wanted[0])
+        return
     if shape.op.endswith("gate") and not exact:
         # Scores that differ in their last bits may swap, in a token in a thousand.
         agree = (found[1] == wanted[1]).all(1)

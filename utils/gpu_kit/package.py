@@ -19,6 +19,7 @@ Op = Callable[[Tensor], Tensor]
 
 CASES = [
     "top_k",
+    "sample",
     "embedding_lookup",
     "sparse_attention",
     "selected_attention",
@@ -73,6 +74,17 @@ def _check_decoding(pluck: Any, where: Any) -> None:
     torch.testing.assert_close(found.float(), wanted, rtol=2e-3, atol=2e-3)
 
 
+def _check_sample(pluck: Any, where: Any) -> None:
+    """With numbers that are scalars of the kernel, and uniforms that PyTorch draws."""
+    logits = torch.randn(64, 3000, device=where)
+    tokens = pluck.sample(logits, temperature=0.7, top_k=5)
+    if (
+        not (logits.topk(5)[1] == tokens[:, None]).any(1).all()
+        or (tokens == logits.argmax(1)).all()
+    ):
+        raise AssertionError("the tokens are not drawn from the best five")
+
+
 def _check_op(pluck: Any, where: Any, name: str) -> None:
     x = torch.randn(64, 256, device=where, requires_grad=True)
     outcomes = []
@@ -101,6 +113,8 @@ def _run(pluck: Any, where: Any, name: str) -> None:
     torch.manual_seed(0)
     if name == "fault":
         _check_fault(pluck, where)
+    elif name == "sample":
+        _check_sample(pluck, where)
     elif name == "selected_attention":
         _check_decoding(pluck, where)
     else:

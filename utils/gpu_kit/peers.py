@@ -11,7 +11,7 @@ import torch
 
 from workloads.shape import Shape
 
-from . import answers, attention, decoding, rows
+from . import answers, attention, decoding, rows, sampling
 from .device import Call, Device, Tensor
 from .jobs import KIT
 
@@ -92,6 +92,7 @@ EAGER: dict[str, dict[str, Maker]] = {
         "PyTorch": lambda shape, x: lambda: x[0].topk(shape.sizes[2], sorted=not shape.variant),
     },
     "top_k_of_columns": {"PyTorch": lambda shape, x: lambda: x[0].topk(shape.sizes[2], 0)},
+    "sample": {"PyTorch": sampling.sort_and_sum},
     "lookup": {"PyTorch": _eager(_embed)},
     **{op: {"PyTorch": _rows_peer} for op in rows.FUNCTIONS},
     "re_routing": {"PyTorch": _eager(answers.re_route)},
@@ -106,7 +107,7 @@ COMPILED: dict[str, dict[str, Maker]] = {
     "lookup": {"torch.compile": _compiled(_embed)},
     **{
         op: {"torch.compile": functools.partial(_rows_peer, compiles=True)}
-        for op in ("gate", "dispatch", "combine")
+        for op in ("gate", "dispatch", "quantized_dispatch", "combine")
     },
     "re_routing": {"torch.compile": _compiled(answers.re_route)},
     "attention": {"FlexAttention": attention.flex_attention},
@@ -116,6 +117,8 @@ COMPILED: dict[str, dict[str, Maker]] = {
 
 
 def make(name: str, device: Device, shape: Shape, inputs: list[Tensor]) -> Call:
+    if name in LIBRARIES and shape.op == "sample":
+        return sampling.flashinfer_kernels(device, shape, inputs)
     if name in LIBRARIES:
         return _library_top_k(name, device, shape, inputs[0])
     return {"copy": _copy, **EAGER.get(shape.op, {}), **COMPILED.get(shape.op, {})}[name](

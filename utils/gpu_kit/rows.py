@@ -8,6 +8,7 @@ import torch
 from torch.nn import functional
 
 from workloads.embedding import SGD_RATE
+from workloads.moe import QUANTIZED_GROUP
 from workloads.shape import Shape
 
 from .device import Tensor
@@ -83,6 +84,18 @@ def _dispatch(shape: Shape, tokens: Tensor, experts: Tensor) -> list[Tensor]:
     return [rows, slots.view_as(experts).int(), counts.int()]
 
 
+def _quantized_dispatch(shape: Shape, tokens: Tensor, experts: Tensor) -> list[Tensor]:
+    count, width = tokens.shape
+    groups = functional.pad(tokens.float(), (0, -width % QUANTIZED_GROUP))
+    groups = groups.view(count, -1, QUANTIZED_GROUP)
+    # On a GPU, PyTorch divides by a plain number through its reciprocal.
+    largest = groups.abs().amax(2).clamp(min=1e-10)
+    scales = largest / torch.full_like(largest, 448)
+    small = (groups / scales[..., None]).flatten(1)[:, :width].to(torch.float8_e4m3fn)
+    rows, *others = _dispatch(shape, small.view(torch.uint8), experts)
+    return [rows.view(small.dtype), *others, _dispatch(shape, scales, experts)[0]]
+
+
 def _combine(_: Shape, rows: Tensor, slots: Tensor, weights: Tensor) -> list[Tensor]:
     factors = weights.to(rows.dtype)
     return [functional.embedding_bag(slots, rows, mode="sum", per_sample_weights=factors)]
@@ -110,6 +123,7 @@ FUNCTIONS: dict[str, Callable[..., list[Tensor]]] = {
     "gate": _gate,
     "softmax_gate": _softmax_gate,
     "dispatch": _dispatch,
+    "quantized_dispatch": _quantized_dispatch,
     "combine": _combine,
     "neighbours": _neighbours,
     "rows": _row_op,
@@ -119,8 +133,8 @@ FUNCTIONS: dict[str, Callable[..., list[Tensor]]] = {
 
 def compute_exactly(shape: Shape, inputs: list[Tensor]) -> list[Tensor]:
     """In f64 where there are sums, and then rounded."""
-    if shape.op == "dispatch":
-        return _dispatch(shape, *inputs)
+    if shape.op.endswith("dispatch"):
+        return FUNCTIONS[shape.op](shape, *inputs)
     wide = [x.to(torch.float64, copy=True) if x.is_floating_point() else x for x in inputs]
     results = FUNCTIONS[shape.op](shape, *wide)
     dtype = torch.float32 if shape.op.endswith("gate") else inputs[0].dtype

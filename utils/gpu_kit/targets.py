@@ -98,6 +98,12 @@ TARGETS = [
         3,
     ),
     Target(
+        "Sampling of 1, 32 and 256 rows: speed over FlashInfer's",
+        ["sample-one", "sample-32", "sample"],
+        "FlashInfer",
+        2,
+    ),
+    Target(
         "Latent attention with 16 heads: share of a copy's bandwidth",
         ["decode-latent"],
         "copy",

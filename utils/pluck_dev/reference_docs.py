@@ -21,6 +21,7 @@ FAMILIES = {
     "Attention": "AttentionOps.td",
     "Mixture of experts": "MoEOps.td",
     "Top-k": "TopKOps.td",
+    "Sampling": "SampleOps.td",
 }
 
 OPS = """# Ops

@@ -1,4 +1,4 @@
-"""Scores that are hard for a top-k, by name."""
+"""Scores that are hard for a top-k or for sampling, by name."""
 
 from __future__ import annotations
 
@@ -24,6 +24,34 @@ SCORES: dict[str, Maker] = {
     "mostly zero": lambda rng, shape: _normal(rng, shape) * (rng.random(shape, np.float32) < 0.01),
     "packed": lambda rng, shape: 1 + rng.random(shape, np.float32) / 4,
 }
+
+
+def _masked(fill: float) -> Maker:
+    return lambda rng, shape: np.where(
+        rng.random(shape, np.float32) < 0.002, _normal(rng, shape), np.float32(fill)
+    )
+
+
+def _one_hot(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+    return np.float32(20) * (np.arange(shape[-1]) == rng.integers(shape[-1], size=(*shape[:-1], 1)))
+
+
+# The same for sampling.
+LOGITS: dict[str, Maker] = {
+    "normal": _normal,
+    "peaked": lambda rng, shape: 4 * _normal(rng, shape),
+    "sorted": SCORES["sorted"],
+    "flat": lambda rng, shape: 1 + _normal(rng, shape) / 1000,
+    "equal": SCORES["equal"],
+    "few values": lambda rng, shape: _normal(rng, shape).round(),
+    "one-hot": _one_hot,
+    "masked": _masked(-np.inf),
+    "masked with -1e4": _masked(-1e4),
+}
+
+
+def make_logits(kind: str, shape: tuple[int, ...], element: str, seed: int = 0) -> Array:
+    return LOGITS[kind](np.random.default_rng(seed), shape).astype(DTYPES[element])
 
 
 def make_scores(kind: str, shape: tuple[int, ...], element: str, seed: int = 0) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .types import Array, bits
+from .types import DTYPES, Array, bits
 
 
 def _standing(row: Array) -> Array:
@@ -84,9 +84,30 @@ def moe_re_routing(
     ]
 
 
+def quantize_rows(rows: Array, group: int) -> tuple[Array, Array]:
+    with np.errstate(all="ignore"):
+        x = rows.astype(np.float32)
+        largest = np.maximum.reduceat(np.abs(x), np.arange(0, x.shape[1], group), 1)
+        scales = np.maximum(largest, np.float32(1e-10)) / np.float32(448)
+        quotients = x / scales[:, np.arange(x.shape[1]) // group]
+        return quotients.clip(-448, 448).astype(DTYPES["f8E4M3FN"]), scales
+
+
 def moe_dispatch(
-    tokens: Array, experts: Array, scales: Array | None = None, *, num_experts: int, align: int = 1
+    tokens: Array,
+    experts: Array,
+    scales: Array | None = None,
+    *,
+    num_experts: int,
+    align: int = 1,
+    expert_map: Array | None = None,
+    quantize: int | None = None,
 ) -> list[Array]:
+    if quantize:
+        tokens, scales = quantize_rows(tokens, quantize)
+    if expert_map is not None:
+        is_known = (experts >= 0) & (experts < len(expert_map))
+        experts = np.append(expert_map, -1)[np.where(is_known, experts, -1)]
     flat = experts.ravel()
     slots = np.full(flat.shape, -1)
     source = np.full(flat.size + num_experts * (align - 1), -1)
@@ -122,7 +143,8 @@ def moe_gate(
         powers = np.exp(x - np.fmax.reduce(x, 1, keepdims=True, initial=-1e300))
         totals = powers.sum(1, keepdims=True)
         softmax = np.where(totals == 0, 0, powers / totals)
-        scores = softmax if score == "softmax" else 1 / (1 + np.exp(-x))
+        others = {"sigmoid": 1 / (1 + np.exp(-x)), "sqrt_softplus": np.sqrt(np.logaddexp(x, 0))}
+        scores = softmax if score == "softmax" else others[score]
         merits = x if bias is None else scores + bias.astype(np.float64)
         grouped = merits.reshape(len(x), groups, x.shape[1] // groups)
         best = top_k(grouped, 1 if bias is None else 2)[0].sum(2)

@@ -11,6 +11,8 @@ from pluck_harness.types import Type
 
 from .shape import Shape, Signature, Source, Workload, i32, make_normal, one_launch, sizes_of
 
+QUANTIZED_GROUP = 128
+
 
 def _sign_any_gate(s: Shape, clauses: str, label: str = "", **operands: Type) -> Signature:
     tokens, experts, k = s.sizes[:3]
@@ -52,9 +54,26 @@ def _sign_dispatch(s: Shape, tokens: int, width: int, k: int, experts: int) -> S
     )
 
 
+def _sign_quantize(s: Shape, tokens: int, width: int, k: int, experts: int) -> Signature:
+    rows, groups = tokens * k, -(-width // QUANTIZED_GROUP)
+    return s.sign_op(
+        "moe_dispatch",
+        {"tokens": s.tensor(tokens, width), "experts": i32(tokens, k)},
+        f"num_experts({experts}) quantize({QUANTIZED_GROUP})",
+        [
+            Type("f8E4M3FN", (rows, width)),
+            i32(tokens, k),
+            i32(experts),
+            Type("f32", (rows, groups)),
+        ],
+        tokens * width * s.element_bytes + rows * (width + 4 * groups),
+        f"{tokens} x {width} {s.element} to fp8, {k} of {experts} experts",
+    )
+
+
 def _make_dispatch(shape: Shape, source: Source, tokens: Type, _: Type) -> list[Any]:
     count, _width, k, experts = shape.sizes
-    rows = source.any_bits(tokens)
+    rows = source.any_bits(tokens) if shape.op == "dispatch" else source.normal(tokens)
     return [rows, source.rng.random((count, experts)).argsort()[:, :k].astype(np.int32)]
 
 
@@ -104,6 +123,7 @@ def _make_re_routing(
 GATE = Workload("gate", _sign_gate, _make_gate)
 SOFTMAX_GATE = Workload("softmax_gate", _sign_softmax_gate, make_normal)
 DISPATCH = Workload("dispatch", _sign_dispatch, _make_dispatch)
+QUANTIZE = Workload("quantized_dispatch", _sign_quantize, _make_dispatch)
 COMBINE = Workload("combine", _sign_combine, _make_combine)
 RE_ROUTING = Workload("re_routing", _sign_re_routing, _make_re_routing)
 
@@ -111,6 +131,7 @@ BENCH = [
     Shape("gate", GATE, "f32", (8192, 256, 8, 8, 4), {"launches": 1, "per_token": 450}),
     Shape("dispatch", DISPATCH, "bf16", (4096, 7168, 8, 256), {"launches": 3, "traffic": 1.05}),
     Shape("dispatch-decode", DISPATCH, "bf16", (128, 7168, 8, 256), {"launches": 1}),
+    Shape("dispatch-fp8", QUANTIZE, "bf16", (4096, 7168, 8, 256), {"launches": 3, "cost": 1.1}),
     Shape("combine", COMBINE, "bf16", (4096, 7168, 8), one_launch(1.05, 80)),
     Shape(
         "re-route-wide", RE_ROUTING, "bf16", (8192, 7168, 256, 256), {"balance": 2}, "one expert"
@@ -129,6 +150,7 @@ SMALL = [
     Shape("few-tokens", GATE, "f32", (30, 96, 4, 4, 2)),
     Shape("few-choices", DISPATCH, "bf16", (20, 1200, 2, 6)),
     Shape("many-choices", DISPATCH, "i8", (600, 16, 7, 9), variant="align(8)"),
+    Shape("few-groups", QUANTIZE, "f16", (20, 1200, 2, 6)),
     Shape("few-slots", COMBINE, "f64", (9, 300, 3)),
     Shape("few-runs", RE_ROUTING, "i8", (100, 2304, 4, 8), variant="scales"),
     Shape("many-runs", RE_ROUTING, "bf16", (300, 40, 50, 60)),

@@ -146,7 +146,8 @@ def FuseDispatchesPass : Pluck_ElementsPass<"pluck-fuse-dispatches"> {
   let summary = "Fuses element ops into dispatches";
   let description = [{
     The pass moves neighbouring ops into a dispatch, so that they need no kernels of their
-    own. Top-k absorbs the producer of its scores, the elementwise consumers of its
+    own. A sample absorbs the producer of its logits, and takes a clause that is one scalar for
+    all rows as that scalar. Top-k absorbs the producer of its scores, the elementwise consumers of its
     results, and a softmax over them. `pluck.moe_combine` absorbs its elementwise
     consumers. Attention reads and writes slices and transposes through strides, without
     copying them. It also reads them so where it is still a public op, as on the CPU.

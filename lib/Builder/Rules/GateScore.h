@@ -8,7 +8,7 @@
 // A logit of -95 has a subnormal score in f32. Its plain formula overflows on
 // the way there, the chip's fast instructions flush it, and too few of its bits
 // are left to divide by. So scores are kept *lifted*, which is multiplied by
-// 2^64, and are computed from the square root of their exponential, which stays
+// 2^48, and are computed from the square root of their exponential, which stays
 // in range. The kernel and the linalg lowering both do so.
 //
 //===----------------------------------------------------------------------===//
@@ -20,7 +20,7 @@
 
 namespace mlir::pluck::kernels {
 
-inline constexpr double kScoreLift = 0x1p64;
+inline constexpr double kScoreLift = 0x1p48;
 
 /// A lifted score as it is in f32.
 inline Float lowerScore(const Float &lifted) {

@@ -12,6 +12,7 @@ add_pluck_library(PluckToLinalg
   PluckToLinalg.cpp
   RadixSort.cpp
   RowSums.cpp
+  Sample.cpp
   Scan.cpp
   Selection.cpp
   TopK.cpp

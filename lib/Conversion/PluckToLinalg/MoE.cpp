@@ -5,6 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Builder/Rules/ExpertMap.h"
+#include "Builder/Rules/SmallFloat.h"
 #include "Conversion/PluckToLinalg/Lowerings.h"
 
 namespace mlir::pluck {
@@ -76,15 +78,56 @@ SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, MoEReRoutingOp op) {
   return results;
 }
 
+/// The tokens in fp8, and their scales.
+static std::pair<Value, Value> quantizeTokens(TensorBuilder &b,
+                                              MoEDispatchOp op) {
+  int64_t group = op.getQuantizeAttr().getInt();
+  SmallVector<Int> sizes = b.dims(op.getTokens());
+  auto read = [&](const Int &token, const Int &i) {
+    return b.readFloat(op.getTokens(), {token, i}).to(b.getF32Type());
+  };
+  Int groups = ceilDiv(sizes[1], group);
+  SmallVector<Tensor> both = b.forEachRow(
+      {b.scratch(getElementTypeOrSelf(op.getRows()), sizes),
+       b.scratch(b.getF32Type(), {sizes[0], groups})},
+      1, [&](ArrayRef<Int> token, kernels::Registers<Tensor> &rows) {
+        b.loop<Int>(0, groups, 1, [&](const Int &number) {
+          Int first = number * group,
+              end = first + min(sizes[1] - first, group);
+          Var<UInt> largest = b.u32(0);
+          b.loop<Int>(first, end, 1, [&](const Int &i) {
+            largest = max(largest, getMagnitude(read(token[0], i)));
+          });
+          Float scale = getGroupScale(largest);
+          b.write(rows[1], number, scale.get());
+          b.loop<Int>(first, end, 1, [&](const Int &i) {
+            b.write(rows[0], i, quantize(read(token[0], i), scale).get());
+          });
+        });
+      });
+  return {both[0].get(), both[1].get()};
+}
+
 /// A counting sort gives each row's token, and the rows are a gather by that.
 template <>
 SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, MoEDispatchOp op) {
   int64_t experts = op.getNumExpertsAttr().getInt();
+  Value map = op.getExpertMap();
+  auto readMap = [&](const Int &i) { return b.readIndex(map, i); };
+  // Visits the choices that are not dropped, with their experts.
   auto forEachChoice =
-      [&](function_ref<void(ArrayRef<Int>, const Int &, const Int &)> body) {
+      [&](bool reports, function_ref<void(ArrayRef<Int>, const Int &)> body) {
         b.forEachIndex(b.dims(op.getExperts()),
                        [&](ArrayRef<Int> at, const Int &position) {
-                         body(at, position, b.readIndex(op.getExperts(), at));
+                         Int chosen = b.readIndex(op.getExperts(), at);
+                         Int expert = findLocalExpert(
+                             position, chosen, experts, map ? b.dim(map, 0) : 0,
+                             map ? readMap : function_ref<Int(const Int &)>(),
+                             [&](const auto &...fault) {
+                               if (reports)
+                                 b.reportFault(fault...);
+                             });
+                         b.when(expert < experts, [&] { body(at, expert); });
                        });
       };
   auto fillResult = [&](unsigned number, int64_t value) {
@@ -95,13 +138,8 @@ SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, MoEDispatchOp op) {
   };
 
   Var<Tensor> counts = fillResult(2, 0);
-  forEachChoice([&](ArrayRef<Int>, const Int &position, const Int &expert) {
-    if (b.reportsFaults())
-      b.reportFault((expert < -1) | (expert >= experts),
-                    MoEDispatchOp::BadExpert, position, expert);
-    b.when(UInt(expert) < experts, [&] {
-      b.writeIndex(counts, expert, b.readIndex(counts.get(), expert) + 1);
-    });
+  forEachChoice(b.reportsFaults(), [&](ArrayRef<Int>, const Int &expert) {
+    b.writeIndex(counts, expert, b.readIndex(counts.get(), expert) + 1);
   });
   Var<Tensor> next = b.scratch(b.getI64Type(), b.i64(experts));
   Var<Int> start = b.i64(0);
@@ -114,22 +152,22 @@ SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, MoEDispatchOp op) {
   Var<Tensor> tokenOf =
       b.fill(b.scratch(b.getI64Type(), b.dim(rows.get(), 0)), b.i64(-1).get());
   Var<Tensor> slots = fillResult(1, -1);
-  forEachChoice([&](ArrayRef<Int> at, const Int &, const Int &expert) {
-    b.when(UInt(expert) < experts, [&] {
-      Int slot = b.readIndex(next.get(), expert);
-      b.writeIndex(next, expert, slot + 1);
-      b.writeIndex(slots, at, slot);
-      b.writeIndex(tokenOf, slot, at[0]);
-    });
+  forEachChoice(/*reports=*/false, [&](ArrayRef<Int> at, const Int &expert) {
+    Int slot = b.readIndex(next.get(), expert);
+    b.writeIndex(next, expert, slot + 1);
+    b.writeIndex(slots, at, slot);
+    b.writeIndex(tokenOf, slot, at[0]);
   });
   auto readToken = [&](ArrayRef<Int> row) {
     return b.readIndex(tokenOf.get(), row);
   };
-  SmallVector<Tensor> results = {b.gatherRows(rows, op.getTokens(), readToken),
-                                 slots, counts};
-  if (op.getScales())
-    results.push_back(
-        b.gatherRows(b.emptyResult(3), op.getScales(), readToken));
+  Value tokens = op.getTokens(), scales = op.getScales();
+  if (op.getQuantize())
+    std::tie(tokens, scales) = quantizeTokens(b, op);
+  SmallVector<Tensor> results = {b.gatherRows(rows, tokens, readToken), slots,
+                                 counts};
+  if (scales)
+    results.push_back(b.gatherRows(b.emptyResult(3), scales, readToken));
   return results;
 }
 

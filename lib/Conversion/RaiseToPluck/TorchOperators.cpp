@@ -48,6 +48,8 @@ static constexpr Schema kSchemas[] = {
      "t:scores s:k i:dim u:largest u:sorted w:ties w:order t:starts t:lengths "
      "w:",
      "scores k starts lengths"},
+    {"sample", "t:logits t:uniform t:temperature t:top_k t:top_p t:min_p w:",
+     "logits uniform temperature top_k top_p min_p"},
     {"embedding_lookup", "t:table t:ids s:offset i: u: u:", "table ids offset"},
     {"embedding_lookup_grad", LOOKUP_GRAD},
     {"embedding_lookup_sparse_grad", LOOKUP_GRAD},
@@ -66,8 +68,10 @@ static constexpr Schema kSchemas[] = {
     {"moe_gate",
      "t:logits i:k w:score t:bias i:groups i:keep_groups u:renormalize f:scale",
      "logits bias"},
-    {"moe_dispatch", "t:tokens t:experts i:num_experts t:scales i:align",
-     "tokens experts scales"},
+    {"moe_dispatch",
+     "t:tokens t:experts i:num_experts t:scales i:align t:expert_map "
+     "i:quantize",
+     "tokens experts scales expert_map", 2},
     {"moe_combine", "t:rows t:slots t:weights", "rows slots weights"},
     {"moe_combine_grad", "t:grad t:slots s:rows t:weights",
      "grad slots rows weights"},

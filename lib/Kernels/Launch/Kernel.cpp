@@ -22,6 +22,7 @@
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace mlir::pluck::kernels {
 
@@ -172,6 +173,13 @@ void Kernel::strided(const UInt &count, function_ref<void(UInt)> body) {
     when(thread() < count, [&] { body(thread()); });
   else
     loop<UInt>(thread(), count, threads(), body);
+}
+
+void Kernel::withoutHoisting(function_ref<void()> body) {
+  UInt hidden = emitInstruction("mov.b32 $0, $1", getI32Type(), threadIndex);
+  hidden.get().getDefiningOp<LLVM::InlineAsmOp>().setHasSideEffects(true);
+  llvm::SaveAndRestore restore(threadIndex, hidden);
+  body();
 }
 
 UInt multiplyHigh(const UInt &a, const UInt &b) {

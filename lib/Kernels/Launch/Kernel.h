@@ -143,6 +143,11 @@ public:
   /// Runs `body` for `i` in `[0, count)`, dealt out to the block's threads.
   void strided(const UInt &count, function_ref<void(UInt)> body);
 
+  /// For long code in a loop that rarely repeats. LLVM would compute all that
+  /// follows from `thread` before the loop, and keep it in registers
+  /// throughout.
+  void withoutHoisting(function_ref<void()> body);
+
   void barrier();
   /// A barrier that tells whether `condition` holds in any thread of the block.
   Pred barrierAny(const Pred &condition);

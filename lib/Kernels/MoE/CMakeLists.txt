@@ -3,5 +3,6 @@ target_sources(PluckKernels PRIVATE
   Dispatch.cpp
   Gate.cpp
   GateLayout.cpp
+  Quantize.cpp
   ReRouting.cpp
   )

@@ -7,7 +7,8 @@
 //
 // The choices are sorted by expert, with the dropped ones last. The wide row
 // copy then reads each token once, and writes its copies. The same kernel
-// writes the slots and the counts, and clears the unused rows.
+// writes the slots and the counts, and clears the unused rows. With `quantize`,
+// Quantize.cpp takes the place of the row copy.
 //
 // With few choices, every block ranks all of them in its shared memory, so the
 // op takes one launch. Otherwise the stable sort runs first, and with `align`
@@ -15,7 +16,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Builder/Rules/ExpertMap.h"
 #include "Kernels/Emitters.h"
+#include "Kernels/MoE/Quantize.h"
 #include "Kernels/Primitives/Block.h"
 #include "Kernels/Primitives/DigitRanks.h"
 #include "Kernels/Primitives/RowCopy.h"
@@ -41,7 +44,7 @@ struct Placement {
 class Dispatch {
 public:
   Dispatch(Host &host, DispatchOp dispatch)
-      : host(host), policy(host.getPolicies().moe),
+      : host(host), policy(host.getPolicies().moe), dispatch(dispatch),
         op(dispatch.getAs<MoEDispatchOp>()), outputs(dispatch.getOutputs()),
         experts(op.getNumExpertsAttr().getInt()),
         align(static_cast<int64_t>(op.getAlign())),
@@ -49,12 +52,14 @@ public:
         choices(host.elements(op.getExperts())),
         rowBytes(getRowBytes(host, op.getTokens())),
         arrays{op.getTokens(), outputs[0], rowBytes},
-        stageBytes(arrays.getStageBytes(host, policy)) {}
+        stageBytes(op.getQuantize() ? host.i64(0)
+                                    : arrays.getStageBytes(host, policy)) {}
 
   void emit();
 
 private:
-  Int toKey(Kernel &k, const Int &choice, const Int &expert);
+  Int toKey(Kernel &k, const Int &choice, const Int &expert,
+            bool reports = true);
   void
   launchRows(StringRef name, const RowSplit &large, const Int &sharedBytes,
              function_ref<void(Kernel &, function_ref<void(const Placement &)>)>
@@ -67,6 +72,7 @@ private:
 
   Host &host;
   const MoEPolicy &policy;
+  DispatchOp dispatch;
   MoEDispatchOp::Adaptor op;
   ValueRange outputs;
   int64_t experts, align;
@@ -78,10 +84,17 @@ private:
 } // namespace
 
 /// A choice's expert, or E if it is dropped.
-Int Dispatch::toKey(Kernel &k, const Int &choice, const Int &expert) {
-  k.reportFault((expert < -1) | (expert >= experts), MoEDispatchOp::BadExpert,
-                choice, expert);
-  return Int(min(UInt(expert), experts));
+Int Dispatch::toKey(Kernel &k, const Int &choice, const Int &expert,
+                    bool reports) {
+  Value map = op.getExpertMap();
+  auto readMap = [&](const Int &i) { return k.input(map).loadIndex(i); };
+  return findLocalExpert(choice, expert, experts,
+                         map ? k.arg(host.dim(map, 0)) : 0,
+                         map ? readMap : function_ref<Int(const Int &)>(),
+                         [&](const auto &...fault) {
+                           if (reports)
+                             k.reportFault(fault...);
+                         });
 }
 
 void Dispatch::copyTokens(Kernel &k, const RowSplit &split,
@@ -138,21 +151,29 @@ void Dispatch::launchRows(
     function_ref<void(Kernel &, function_ref<void(const Placement &)>)> place) {
   RowSplit split =
       RowSplit::ofScatter(large, rowBytes, host.dim(op.getExperts(), 1));
+  std::optional<QuantizedCopy> quantized;
+  if (op.getQuantize())
+    quantized.emplace(host, dispatch);
+  Int blocks = quantized ? quantized->getBlocks() : split.getBlocks();
   // The rows between experts can far outnumber the tokens.
   bool clears = op.getTail() == Tail::Zero;
   Int cleared =
       host.i64(clears ? experts * (align - 1) : 0) * min(rowBytes, 1 << 15);
-  Int helpers =
-      max(min(split.getBlocks() + ceilDiv(cleared, policy.scatterBlockBytes),
-              policy.multiprocessors),
-          min(ceilDiv(cleared, 1 << 18), 4 * policy.multiprocessors));
-  Launch shape = {max(max(split.getBlocks(), helpers), 1), policy.copyThreads};
+  Int helpers = max(min(blocks + ceilDiv(cleared, policy.scatterBlockBytes),
+                        policy.multiprocessors),
+                    min(ceilDiv(cleared, 1 << 18), 4 * policy.multiprocessors));
+  Launch shape = {max(max(blocks, helpers), 1), policy.copyThreads};
   shape.sharedBytes = stageBytes + sharedBytes;
-  // Rows of an unknown size need more registers, for every way to copy them.
-  shape.residentThreads = rowBytes.known() && choices.known() ? 768 : 512;
+  // Rows of an unknown size need more registers, for every way to copy them. So
+  // does rounding them.
+  shape.residentThreads =
+      rowBytes.known() && choices.known() && !quantized ? 768 : 512;
   host.launch(name, shape, [&](Kernel &k) {
     place(k, [&](const Placement &placement) {
-      copyTokens(k, split, placement);
+      if (quantized)
+        quantized->emit(k, placement.getSlot);
+      else
+        copyTokens(k, split, placement);
       Int threads = k.arg(shape.blocks) * policy.copyThreads;
       auto writeAll = [&](Value result, const Int &count,
                           Placement::Query query) {
@@ -257,9 +278,9 @@ void Dispatch::emitAfterSort(StableSort &sort, Value places, Value tables) {
                                   : countBelow(k, expert);
                };
                use({[&](const Int &choice) {
-                      Int expert(
-                          min(UInt(k.input(op.getExperts()).loadIndex(choice)),
-                              experts));
+                      Int expert = toKey(
+                          k, choice, k.input(op.getExperts()).loadIndex(choice),
+                          /*reports=*/false);
                       Int slot = k.input(places).loadIndex(choice);
                       if (align > 1) {
                         slot -= getFirstPlace(expert);

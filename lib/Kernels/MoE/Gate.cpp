@@ -102,6 +102,7 @@ private:
   void forEachPiece(bool onlyKept, function_ref<void(const Piece &)> body);
   /// The score, lifted.
   Float getScore(const Float &logit);
+  Float getSqrtSoftplus(const Float &x);
   void load();
   void findSoftmax();
   void writeMerits();
@@ -125,6 +126,14 @@ private:
   Float peak, normalizer;
 };
 } // namespace
+
+/// One of the chip's fast functions of an f32.
+static Float approximate(StringRef function, const Float &x) {
+  UInt bits = bitsOf(x);
+  return floatFromBits(
+      emitInstruction(function + ".approx.ftz.f32 $0, $1", bits.type(), bits),
+      x.type());
+}
 
 GateKernel::GateKernel(Kernel &k, DispatchOp dispatch, const GateLayout &layout)
     : k(k), op(dispatch.getAs<MoEGateOp>()), outputs(dispatch.getOutputs()),
@@ -167,18 +176,33 @@ void GateKernel::forEachPiece(bool onlyKept,
         });
 }
 
+/// The softplus is `max(x, 0) + log(1 + e)`, where e is `exp(-|x|)`. That
+/// logarithm is e times the series of `2 atanh(e / (2 + e)) / e`, so for a
+/// negative x the root of e comes out of the square root.
+Float GateKernel::getSqrtSoftplus(const Float &x) {
+  Float fourthRoot = exp(min(x, 0 - x), 0.25);
+  Float e = fourthRoot * fourthRoot * (fourthRoot * fourthRoot);
+  Float inverse = approximate("rcp", e + 2), z = e * inverse;
+  Float series = k.real(x.type(), 2.0 / 11);
+  for (int odd = 9; odd > 0; odd -= 2)
+    series = fma(series, z * z, k.real(x.type(), 2.0 / odd));
+  Float lift = k.real(x.type(), kScoreLift);
+  return approximate("sqrt",
+                     select(x < 0, series * inverse, fma(series, z, x))) *
+         select(x < 0, fourthRoot * lift * fourthRoot, lift);
+}
+
 Float GateKernel::getScore(const Float &logit) {
   Float x = logit.to(k.getF32Type());
   if (op.getScore() == Score::Softmax) {
     Float root = exp(x - peak, 0.5);
     return root * normalizer * root;
   }
+  if (op.getScore() == Score::SqrtSoftplus)
+    return getSqrtSoftplus(x);
   Float root = exp(x, -0.5);
   Float one = k.real(x.type(), 1 / kScoreLift);
-  return floatFromBits(emitInstruction("rcp.approx.ftz.f32 $0, $1",
-                                       k.getI32Type(),
-                                       bitsOf(fma(root * one, root, one))),
-                       x.type());
+  return approximate("rcp", fma(root * one, root, one));
 }
 
 void GateKernel::load() {

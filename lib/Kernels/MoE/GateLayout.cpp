@@ -29,9 +29,10 @@ GateLayout::GateLayout(Host &host, MoEGateOp::Adaptor op)
       keptGroups(static_cast<int64_t>(op.getKeepGroups().value_or(groups))),
       k(op.getKAttr().getInt()), leaders(op.getBias() ? 2 : 1),
       needsSum(op.getScore() == Score::Softmax &&
-               (op.getBias() || !op.getRenormalize())),
-      tokens(host.dim(op.getLogits(), 0)),
-      experts(host.dim(op.getLogits(), 1)) {
+               (op.getBias() || !op.getRenormalize())) {
+  int64_t last = cast<MemRefType>(op.getLogits().getType()).getRank() - 1;
+  tokens = host.product(op.getLogits(), 0, last);
+  experts = host.dim(op.getLogits(), last);
   Type element = getElementTypeOrSelf(op.getLogits());
   meritType = op.getBias() ? host.getF32Type() : element;
   groupMeritType = getSumType(meritType);

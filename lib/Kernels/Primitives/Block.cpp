@@ -39,12 +39,12 @@ void forEachLoaded(Kernel &k, const UInt &count,
   k.loop<UInt>(next, count, threads, [&](const UInt &i) { use(i, load(i)); });
 }
 
-SmallVector<UInt> blockReduceMax(Kernel &k, ArrayRef<UInt> values) {
+SmallVector<UInt> blockReduce(Kernel &k, ArrayRef<Reduced> values) {
   SmallVector<Buffer> partials;
   SmallVector<UInt> results;
-  for (const UInt &value : values) {
+  for (const auto &[value, overWarp] : values) {
     partials.push_back(k.shared(value.type(), kWarpSize));
-    results.push_back(warpReduceMax(value));
+    results.push_back(overWarp(value));
   }
   k.when(k.lane() == 0, [&] {
     for (auto [partial, result] : llvm::zip(partials, results))
@@ -52,10 +52,35 @@ SmallVector<UInt> blockReduceMax(Kernel &k, ArrayRef<UInt> values) {
   });
   k.barrier();
   UInt source = min(k.lane(), k.threads() / kWarpSize - 1);
-  for (auto [partial, result] : llvm::zip(partials, results))
-    result = warpReduceMax(partial[source]);
+  for (auto [partial, result, each] : llvm::zip(partials, results, values)) {
+    // Repeating the last warp's value changes no maximum.
+    Pred counts =
+        k.boolean(each.overWarp == warpReduceMax) | (k.lane() == source);
+    result = each.overWarp(select(counts, partial[source], 0));
+  }
   k.barrier();
   return results;
+}
+
+SmallVector<UInt> blockReduceMax(Kernel &k, ArrayRef<UInt> values) {
+  return blockReduce(k, llvm::map_to_vector(values, [](const UInt &value) {
+                       return Reduced{value, warpReduceMax};
+                     }));
+}
+
+SmallVector<UInt> inFirstWarp(Kernel &k,
+                              function_ref<SmallVector<UInt>()> body) {
+  SmallVector<Buffer> slots;
+  k.barrier();
+  k.when(k.warp() == 0, [&] {
+    SmallVector<UInt> values = body();
+    k.when(k.lane() == 0, [&] {
+      for (const UInt &value : values)
+        slots.emplace_back(k.shared(value.type(), 1)).store(value);
+    });
+  });
+  k.barrier();
+  return llvm::map_to_vector(slots, std::mem_fn(&Buffer::load));
 }
 
 UInt blockExclusiveScan(

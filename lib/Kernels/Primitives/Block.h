@@ -24,6 +24,16 @@ void forEachLoaded(Kernel &k, const UInt &count,
                    function_ref<UInt(const UInt &)> load,
                    function_ref<void(const UInt &, const UInt &)> use);
 
+/// A value of each thread, and what reduces it over a warp.
+struct Reduced {
+  UInt value;
+  UInt (*overWarp)(const UInt &);
+};
+
+/// Each of `values` reduced over the block, in every thread. Zero must change
+/// no result.
+SmallVector<UInt> blockReduce(Kernel &k, ArrayRef<Reduced> values);
+
 /// The largest of each of `values` over the block, in every thread.
 SmallVector<UInt> blockReduceMax(Kernel &k, ArrayRef<UInt> values);
 
@@ -33,6 +43,10 @@ UInt blockExclusiveScan(
     Kernel &k, const UInt &count, Type type,
     function_ref<UInt(const UInt &)> valueAt, Combine combine,
     function_ref<void(const UInt &, const UInt &, const UInt &)> emit);
+
+/// Runs `body` in the first warp alone. Every thread gets what it gives.
+SmallVector<UInt> inFirstWarp(Kernel &k,
+                              function_ref<SmallVector<UInt>()> body);
 
 /// Sorts `count` values in shared memory, the largest first.
 void blockBitonicSort(Kernel &k, const Buffer &values, const UInt &count);

@@ -10,12 +10,14 @@
 // sums a 32nd of the bins, and a scan picks one of those groups. Then the lanes
 // share that group's bins, and a second scan picks the bin.
 //
-// Shared memory: a 32-bit counter for each bin, and a slot for each value that
+// Shared memory: a counter for each bin, and a slot for each value that
 // the warp hands back to the block.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Kernels/Primitives/Histogram.h"
+
+#include "Kernels/Primitives/Block.h"
 
 namespace mlir::pluck::kernels {
 
@@ -59,29 +61,52 @@ BinChoice warpFindBin(Kernel &k, const Buffer &counts, int bins,
           select(isUpper, upper, choice.inside - upper)};
 }
 
-BlockHistogram::BlockHistogram(Kernel &k, int bins)
-    : k(k), bins(bins), counts(k.shared(k.getI32Type(), bins)) {
-  k.strided(k.u32(bins / 4),
+BlockHistogram::BlockHistogram(Kernel &k, int bins, unsigned bits)
+    : k(k), bins(bins), counts(k.shared(k.getIntegerType(bits), bins)) {
+  clear();
+}
+
+void BlockHistogram::clear() const {
+  k.strided(k.u32(bins * counts.getElementBytes() / 16),
             [&](const UInt &i) { counts.asUnits(16).store(i, 0); });
+}
+
+/// Shared memory adds only words. A wider atomic would be a loop that retries.
+void BlockHistogram::add(const UInt &bin, const UInt &amount) const {
+  Buffer words = (counts + bin).as(k.getI32Type());
+  SmallVector<UInt> halves = unpack(amount, 32);
+  UInt before = words.atomicAdd(halves[0]);
+  (words + 1).atomicAdd(halves[1] + (before + halves[0] < before).to<UInt>(32));
+}
+
+void BlockHistogram::addOtherBlocks(const UInt &blocks) const {
+  constexpr int kLargestCluster = 8;
+  k.when(k.boolean(k.getChip().hasClusters) & (blocks > 1), [&] {
+    k.strided(k.u32(bins), [&](const UInt &bin) {
+      UInt sum = counts[bin];
+      // Without branches, so that the loads overlap. Each warp starts at
+      // another block.
+      for (int i = 0; i < kLargestCluster; ++i) {
+        UInt other = (k.warp() + i) & (blocks - 1);
+        Pred isNew = (i < blocks) & (other > 0);
+        sum += select(isNew, k.inBlock(counts, other)[bin], 0);
+      }
+      counts.store(bin, sum);
+    });
+    k.barrier();
+  });
 }
 
 SmallVector<UInt> BlockHistogram::findBin(
     const UInt &need,
     function_ref<SmallVector<UInt>(const BinChoice &)> conclude) const {
-  SmallVector<Buffer> slots;
-  k.barrier();
-  k.when(k.warp() == 0, [&] {
+  return inFirstWarp(k, [&] {
     SmallVector<UInt> values = conclude(warpFindBin(k, counts, bins, need));
     k.syncWarp();
-    for (int i = 0; i < bins / 4; i += kWarpSize)
+    for (int i = 0; i < bins * counts.getElementBytes() / 16; i += kWarpSize)
       (counts.asUnits(16) + k.lane()).store(i, 0);
-    k.when(k.lane() == 0, [&] {
-      for (const UInt &value : values)
-        slots.emplace_back(k.shared(value.type(), 1)).store(value);
-    });
+    return values;
   });
-  k.barrier();
-  return llvm::map_to_vector(slots, std::mem_fn(&Buffer::load));
 }
 
 } // namespace mlir::pluck::kernels

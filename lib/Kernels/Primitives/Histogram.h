@@ -27,13 +27,21 @@ struct BinChoice {
 BinChoice warpFindBin(Kernel &k, const Buffer &counts, int bins,
                       const UInt &need);
 
-/// 32-bit counters in shared memory. All threads of the block construct it, and
-/// pass a barrier before the first `add`.
+/// Counters of 32 or 64 bits in shared memory. All threads of the block
+/// construct it, and pass a barrier before the first `add`.
 class BlockHistogram {
 public:
-  BlockHistogram(Kernel &k, int bins);
+  BlockHistogram(Kernel &k, int bins, unsigned bits = 32);
+
+  /// This needs a barrier before the next `add` too.
+  void clear() const;
 
   void add(const UInt &bin) const { (counts + bin).atomicAdd(1); }
+  /// Adds an amount of 64 bits. The sum wraps around.
+  void add(const UInt &bin, const UInt &amount) const;
+  /// In the first of a cluster's `blocks`, adds the others' counts, which must
+  /// be at rest.
+  void addOtherBlocks(const UInt &blocks) const;
   /// Waits for the block's `add`s, finds the bin and clears the counts. Only
   /// one warp runs `conclude` on the bin, and every thread gets what it gives.
   SmallVector<UInt>

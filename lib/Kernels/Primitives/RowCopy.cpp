@@ -114,6 +114,19 @@ void WarpRowCopy::scatterBy(const Int &count, DestinationOf rowOfCopy) {
   destinationOf = rowOfCopy;
 }
 
+void warpForEachPlace(Kernel &k, const Int &copies,
+                      function_ref<Int(const Int &)> placeOf,
+                      function_ref<void(const Int &)> visit) {
+  k.loop<Int>(0, copies, kWarpSize, [&](const Int &first) {
+    UInt count = min(copies - first, kWarpSize).to<UInt>(32);
+    Int mine = placeOf(first + min(k.lane(), count - 1).to<Int>(64));
+    k.loop<UInt>(0, count, 1, [&](const UInt &lane) {
+      Int place(shuffle(UInt(mine), lane));
+      k.when(place >= 0, [&] { visit(place); });
+    });
+  });
+}
+
 /// Calls `body` with each place of the warp's row number `row`. If the
 /// whole warp asks for one row, each lane looks up one of its places.
 void WarpRowCopy::forEachDestination(const Job &job, const UInt &row,
@@ -122,21 +135,15 @@ void WarpRowCopy::forEachDestination(const Job &job, const UInt &row,
   Int own = firstRow + row.to<Int>(64);
   if (!destinationOf)
     return body(job.destination + own * job.rowBytes);
-  auto visit = [&](const Int &offset) {
-    k.when(offset >= 0, [&] { body(job.destination + offset); });
+  auto placeOf = [&](const Int &copy) {
+    return destinationOf(own, copy) * job.rowBytes;
   };
-  if (!isWarpWide)
-    return k.loop<Int>(0, copies, 1, [&](const Int &copy) {
-      visit(destinationOf(own, copy) * job.rowBytes);
-    });
-  k.loop<Int>(0, copies, kWarpSize, [&](const Int &first) {
-    UInt count = min(copies - first, kWarpSize).to<UInt>(32);
-    Int mine =
-        destinationOf(own, first + min(k.lane(), count - 1).to<Int>(64)) *
-        job.rowBytes;
-    k.loop<UInt>(0, count, 1, [&](const UInt &lane) {
-      visit(Int(shuffle(UInt(mine), lane)));
-    });
+  auto visit = [&](const Int &offset) { body(job.destination + offset); };
+  if (isWarpWide)
+    return warpForEachPlace(k, copies, placeOf, visit);
+  k.loop<Int>(0, copies, 1, [&](const Int &copy) {
+    Int offset = placeOf(copy);
+    k.when(offset >= 0, [&] { visit(offset); });
   });
 }
 

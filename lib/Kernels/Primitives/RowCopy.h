@@ -111,6 +111,12 @@ private:
   DestinationOf destinationOf;
 };
 
+/// The whole warp visits `placeOf(i)` for each i below `copies`, unless it is
+/// negative. Each lane looks up one of them.
+void warpForEachPlace(Kernel &k, const Int &copies,
+                      function_ref<Int(const Int &)> placeOf,
+                      function_ref<void(const Int &)> visit);
+
 /// The warp fills `count` rows of `memref` with zero bits.
 void warpClearRows(Kernel &k, Value memref, const Int &first, const Int &count);
 

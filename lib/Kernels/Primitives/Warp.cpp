@@ -6,7 +6,7 @@
 //===----------------------------------------------------------------------===//
 //
 // Each lane holds one value in registers, and wide values move 32 bits at a
-// time. Integer maxima and 32-bit sums use `redux.sync`. Other reductions are
+// time. Integer maxima and sums use `redux.sync`. Other reductions are
 // butterflies of shuffles, a scan shuffles up by doubling distances, and a sort
 // is a bitonic network across the lanes.
 //
@@ -99,9 +99,13 @@ UInt warpReduceMax(const UInt &value) {
 UInt warpReduceSum(const UInt &value) {
   if (value.width() == 32)
     return redux(value, NVVM::ReduxKind::ADD);
-  UInt sum = value;
-  for (int mask = 1; mask < kWarpSize; mask *= 2)
-    sum += shuffleXor(sum, mask);
+  // In pieces that 32 lanes cannot carry out of a word.
+  constexpr unsigned kPieceBits = 27;
+  UInt sum = value.like(0);
+  for (unsigned shift = 0; shift < value.width(); shift += kPieceBits)
+    sum += warpReduceSum((value >> shift).to(32) & ((1 << kPieceBits) - 1))
+               .to(value.type())
+           << shift;
   return sum;
 }
 

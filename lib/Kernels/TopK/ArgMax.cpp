@@ -44,8 +44,9 @@ static void emitArgMax(Kernel &k, const Segment &segment, const Tile &tile) {
     k.when(count > 2 * tile.getElements(), [&] {
       first = findBestTile(k, segment, tile);
       count = min(count - first, tile.getElements());
-      segment.forEachEdge(
-          [&](const UInt &offset) { best = segment.loadRank(offset); });
+      segment.forEachEdge(k.thread(), [&](const UInt &offset) {
+        best = segment.loadRank(offset);
+      });
     });
   forEachLoaded(
       k, count, [&](const UInt &i) { return segment.load(first + i); },

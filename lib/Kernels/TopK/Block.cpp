@@ -28,7 +28,6 @@
 #include "Kernels/Primitives/Block.h"
 #include "Kernels/Primitives/MergeSort.h"
 #include "Kernels/TopK/BlockPlan.h"
-#include "Kernels/TopK/Narrow.h"
 
 namespace mlir::pluck::kernels {
 
@@ -52,22 +51,14 @@ public:
       : problem(problem), k(k), plan(plan), segment(problem, k, level),
         tile(Segment::getTile(problem, level)),
         code(segment.getRow().getCode()), histogram(k, kNarrowBins),
-        counters(k.shared(k.getI32Type(), kCounters)), stage(k.dynamicShared()),
-        candidates((stage + k.arg32(plan.stageBytes)).as(code.getRankType())),
-        capacity(k.arg32(plan.capacity)),
-        part(k.block().to(32) & k.arg32(level.cluster - 1)), count(k.u32(0)),
+        counters(k.shared(k.getI32Type(), kCounters)),
+        list(k, segment, tile, plan),
         low(k.constant<UInt>(code.getRankType(), 0)), high(code.getMaxRank()) {}
 
   void emit();
 
 private:
-  void forEachCandidate(function_ref<void(const UInt &)> body);
-  void loadCandidates(const UInt &wanted,
-                      function_ref<UInt(const UInt &)> offsetOf);
-  void chooseBound(const UInt &sampleRank);
-  UInt toRaw(const UInt &element, const UInt &offset);
   void filter(const UInt &parts, const Buffer &appended);
-  void gatherCluster(const UInt &parts, const Buffer &appended);
   UInt rankCandidates(const Buffer &belowBound);
   Pred readOnce();
   void rescan();
@@ -80,67 +71,17 @@ private:
   Tile tile;
   const RankCode &code;
   BlockHistogram histogram;
-  Buffer counters, stage, candidates;
-  UInt capacity;
-  /// The block's number in its cluster.
-  UInt part;
-  /// The candidates' number, and a range that holds the best of them.
-  Var<UInt> count, low, high;
+  Buffer counters;
+  CandidateList list;
+  /// A range that holds the best candidates.
+  Var<UInt> low, high;
 };
 } // namespace
 
-void BlockKernel::forEachCandidate(function_ref<void(const UInt &)> body) {
-  k.strided(count, [&](const UInt &i) { body(candidates[i]); });
-}
-
-/// A thread later reads just the slots that it writes here.
-void BlockKernel::loadCandidates(const UInt &wanted,
-                                 function_ref<UInt(const UInt &)> offsetOf) {
-  count = wanted;
-  forEachLoaded(
-      k, count, [&](const UInt &i) { return segment.load(offsetOf(i)); },
-      [&](const UInt &i, const UInt &element) {
-        candidates.store(i, segment.getRank(element, offsetOf(i)));
-      });
-  k.barrier();
-}
-
-void BlockKernel::chooseBound(const UInt &sampleRank) {
-  // One run from each stride, at a place that a hash picks, so that periodic
-  // rows are sampled fairly.
-  UInt slots = segment.getLength() / plan.sampleRun;
-  UInt runs =
-      clamp(slots / k.arg32(plan.sampleRatio), 1, capacity / plan.sampleRun);
-  UInt stride = slots / runs;
-  loadCandidates(runs * plan.sampleRun, [&](const UInt &i) {
-    UInt run = i / plan.sampleRun;
-    UInt jitter = multiplyHigh(run * 0x9E3779B1U, stride);
-    return (run * stride + jitter) * plan.sampleRun + i % plan.sampleRun;
-  });
-  // The memory would idle until the filter starts.
-  if (k.getChip().hasClusters)
-    k.when(k.lane() < problem.policy.blockPrefetches, [&] {
-      UInt warps = k.threads() / kWarpSize;
-      segment.prefetchTile(k.lane() * k.arg32(plan.launch.cluster) * warps +
-                           (part * warps + k.warp()));
-    });
-  low = narrow(
-      k, histogram, code, [&](auto body) { forEachCandidate(body); },
-      low.like(0), code.getMaxRank(), min(sampleRank, count), sampleRank / 16);
-}
-
-/// The filter appends a score with its offset, and leaves the ranking for
-/// later, when all lanes have work.
-UInt BlockKernel::toRaw(const UInt &element, const UInt &offset) {
-  return segment.holdsRanks() ? element : code.join(element, offset);
-}
-
 void BlockKernel::filter(const UInt &parts, const Buffer &appended) {
-  k.when(part == 0, [&] {
-    segment.forEachEdge([&](const UInt &offset) {
-      UInt raw = toRaw(segment.load(offset), offset);
-      UInt slot = appended.atomicAdd(1);
-      k.when(slot < capacity, [&] { candidates.store(slot, raw); });
+  k.when(list.part == 0, [&] {
+    segment.forEachEdge(k.thread(), [&](const UInt &offset) {
+      list.append(appended, segment.load(offset), offset);
     });
   });
 
@@ -149,11 +90,9 @@ void BlockKernel::filter(const UInt &parts, const Buffer &appended) {
   UInt equal = code.getScore(key);
   UInt better = code.getScore(
       key + (key < code.upperHalf(code.getMaxRank())).to<UInt>(key.type()));
-  Buffer staged = (stage + k.warp() * tile.getBytes())
-                      .as(k.getIntegerType(tile.elementBits));
   UInt warps = k.threads() / kWarpSize;
   k.loop<UInt>(
-      part * warps + k.warp(), segment.getTileCount(), parts * warps,
+      list.part * warps + k.warp(), segment.getTileCount(), parts * warps,
       [&](const UInt &number) {
         UInt hits;
         SmallVector<UInt> data = segment.loadTile(number, hits);
@@ -165,56 +104,21 @@ void BlockKernel::filter(const UInt &parts, const Buffer &appended) {
             segment.holdsRanks()
                 ? tile.find(data, [&](const UInt &rank) { return rank >= low; })
                 : tile.findScores(data, code, bound);
-        k.when(hits != 0, [&] {
-          tile.stage(k, staged, data);
-          UInt found = countOnes(hits);
-          UInt first = appended.atomicAdd(found);
-          k.when(first + found <= capacity, [&] {
-            // In 64 bits, so that LLVM can step a pointer instead.
-            Var<UInt> slot = first.to(64);
-            tile.forEachHit(k, hits, [&](const UInt &offset) {
-              candidates.store(slot, toRaw(staged[offset], start + offset));
-              slot += 1;
-            });
-          });
-        });
+        list.appendHits(appended, data, hits, start);
       });
-}
-
-/// Sets `count`. If that fits, the first block has all the candidates.
-void BlockKernel::gatherCluster(const UInt &parts, const Buffer &appended) {
-  k.clusterArrive();
-  k.clusterWait();
-  UInt each =
-      k.inBlock(appended, min(k.lane(), parts - 1)).loadIf(k.lane() < parts);
-  count = warpReduceSum(each);
-  UInt before = warpReduceSum(select(k.lane() < part, each, 0));
-  UInt own = shuffle(each, part);
-  k.when((part != 0) & (count <= capacity), [&] {
-    Buffer first = k.inBlock(candidates, 0) + before;
-    k.strided(own, [&](const UInt &i) { first.store(i, candidates[i]); });
-  });
-  k.clusterArrive();
-  k.clusterWait();
 }
 
 /// Turns what the filter appended into ranks, and counts those that reach the
 /// bound.
 UInt BlockKernel::rankCandidates(const Buffer &belowBound) {
   Var<UInt> best = low.like(0);
-  k.strided(count, [&](const UInt &i) {
-    UInt rank = candidates[i];
-    if (!segment.holdsRanks()) {
-      rank = segment.getRank(code.upperHalf(rank).to(tile.elementBits),
-                             rank.to(32));
-      candidates.store(i, rank);
-    }
+  list.rankAll([&](const UInt &rank) {
     best = max(best, rank);
     k.when(rank < low, [&] { belowBound.atomicAdd(1); });
   });
   high = code.join(blockReduceMax(k, code.upperHalf(best)).front(),
                    code.getMaxTie());
-  return count - belowBound.load();
+  return list.count - belowBound.load();
 }
 
 /// Whether the first block got its candidates. The others always succeed.
@@ -225,25 +129,20 @@ Pred BlockKernel::readOnce() {
   k.repeat([&] {
     UInt parts = select(attempt == 0, k.arg32(plan.launch.cluster), 1);
     Buffer appended = counters + kAppended + attempt;
-    chooseBound(sampleRank);
+    low =
+        list.chooseBound(histogram, sampleRank, problem.policy.blockPrefetches);
     filter(parts, appended);
-    k.when(
-        k.boolean(k.getChip().hasClusters) & (parts > 1),
-        [&] { gatherCluster(parts, appended); },
-        [&] {
-          k.barrier();
-          count = appended.load();
-        });
-    k.when(part == 0, [&] {
-      Var<UInt> reached = count;
-      k.when(count <= capacity, [&] {
+    list.gather(parts, appended);
+    k.when(list.part == 0, [&] {
+      Var<UInt> reached = list.count;
+      k.when(list.fits(), [&] {
         reached = rankCandidates(counters + kBelowBound + attempt);
       });
-      succeeded = (count <= capacity) & (reached >= segment.getKeep());
+      succeeded = list.fits() & (reached >= segment.getKeep());
       k.when(!succeeded, [&] {
         // A sample stands for as many scores as it just did, or as it should.
         UInt each = max(reached / sampleRank, k.arg32(plan.sampleRatio));
-        sampleRank = max((segment.getKeep() + 2 * capacity) / 3 / each, 1);
+        sampleRank = max((segment.getKeep() + 2 * list.capacity) / 3 / each, 1);
       });
     });
     attempt += 1;
@@ -262,26 +161,26 @@ void BlockKernel::rescan() {
   };
   high = code.getMaxRank();
   low = narrow(k, histogram, code, forEachRank, low.like(0), high,
-               segment.getKeep(), capacity - segment.getKeep());
+               segment.getKeep(), list.capacity - segment.getKeep());
   forEachRank([&](const UInt &rank) {
     k.when(rank >= low, [&] {
-      candidates.store((counters + kRescanned).atomicAdd(1), rank);
+      list.ranks.store((counters + kRescanned).atomicAdd(1), rank);
     });
   });
   k.barrier();
-  count = counters[kRescanned];
+  list.count = counters[kRescanned];
 }
 
 void BlockKernel::finish() {
   UInt keep = segment.getKeep();
-  k.when(count > keep, [&] {
+  k.when(list.count > keep, [&] {
     low = narrow(
-        k, histogram, code, [&](auto body) { forEachCandidate(body); }, low,
-        high, keep, 0);
+        k, histogram, code, [&](auto body) { list.forEach(body); }, low, high,
+        keep, 0);
   });
   const TopKRow &row = segment.getRow();
-  Buffer winners = stage.as(code.getRankType());
-  forEachCandidate([&](const UInt &rank) {
+  Buffer winners = list.stage.as(code.getRankType());
+  list.forEach([&](const UInt &rank) {
     k.when(rank >= low, [&] {
       UInt slot = (counters + kWinners).atomicAdd(1);
       k.when(
@@ -315,14 +214,14 @@ void BlockKernel::finish() {
 void BlockKernel::emit() {
   k.when(k.thread() < kCounters, [&] { counters.store(k.thread(), 0); });
   k.when(
-      segment.getLength() <= capacity,
+      segment.getLength() <= list.capacity,
       [&] {
-        k.when(part == 0, [&] {
-          loadCandidates(segment.getLength(), [](const UInt &i) { return i; });
+        k.when(list.part == 0, [&] {
+          list.load(segment.getLength(), [](const UInt &i) { return i; });
         });
       },
       [&] { k.when(!readOnce(), [&] { rescan(); }); });
-  k.when(part == 0, [&] { finish(); });
+  k.when(list.part == 0, [&] { finish(); });
 }
 
 void launchBlockTopK(TopKProblem &problem, const Level &level) {

@@ -31,16 +31,12 @@ int64_t getBlockKeepLimit(Type element) {
   return kStageBytes / getRankBytes(element);
 }
 
-static int getSampleRun(unsigned elementBits) {
-  return std::min(16, static_cast<int>(256 / elementBits));
-}
-
 /// Sorted or equal data lets through up to a run's stride and a tile more.
 static Int getNeededCapacity(const Int &keep, const Int &ratio,
                              unsigned elementBits) {
   int64_t tile = std::min(1024U, 16384 / elementBits);
   return keep + keep / 16 + 9 * roughSqrt(keep * ratio) +
-         (24 + getSampleRun(elementBits)) * ratio + tile;
+         (24 + FilterPlan::getSampleRun(elementBits)) * ratio + tile;
 }
 
 /// The largest ratio up to `most` whose candidates fit.
@@ -81,8 +77,7 @@ BlockPlan::BlockPlan(TopKProblem &problem, const Level &level) {
                    select(keep <= 256, host.i64(64), 32));
   Int densest = ceilDiv(length, maxCapacity);
   sampleRatio = max(clamp(length / 256, 4, wanted), densest);
-  Int expected = ceilDiv(keep, sampleRatio);
-  sampleRank = expected + max(roughSqrt(20 * expected) + 3, sampleRun + 1);
+  sampleRank = getSampleRank(ceilDiv(keep, sampleRatio));
 
   // A row that is hardly longer than its candidates is simply loaded whole.
   Int needed = max(getNeededCapacity(keep, sampleRatio, tile.elementBits),

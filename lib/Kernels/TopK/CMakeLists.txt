@@ -2,6 +2,7 @@ target_sources(PluckKernels PRIVATE
   ArgMax.cpp
   Block.cpp
   BlockPlan.cpp
+  Candidates.cpp
   Choice.cpp
   Large.cpp
   Narrow.cpp

@@ -24,6 +24,14 @@ static Int chooseParts(TopKProblem &problem, const Int &size) {
                1, max(size / max(4 * problem.kept, policy.minPart), 1));
 }
 
+Int chooseCluster(TopKProblem &problem) {
+  if (!problem.host.getChip().hasClusters)
+    return problem.host.i64(1);
+  Int parts =
+      min(chooseParts(problem, problem.rowSize), problem.policy.maxCluster);
+  return ceilPowerOfTwo(parts + 1) >> 1;
+}
+
 /// The up to three launches of a selection by blocks. If `byTeams`, the team
 /// kernel takes the place of the first.
 static std::array<Level, 3> planLevels(TopKProblem &problem, const Pred &chosen,
@@ -42,10 +50,7 @@ static std::array<Level, 3> planLevels(TopKProblem &problem, const Pred &chosen,
                     (parts <= policy.maxCluster));
   Int first = select(inCluster, one, max(parts, ceilDiv(size, limit)));
   first = select(byTeams, teams.segments, first);
-  Int cluster = one;
-  if (host.getChip().hasClusters)
-    cluster = select(
-        inCluster, ceilPowerOfTwo(min(parts, policy.maxCluster) + 1) >> 1, one);
+  Int cluster = select(inCluster, chooseCluster(problem), one);
 
   // A middle level pays only where the last would be left with a long row.
   Int merged = first * problem.kept;
@@ -125,7 +130,7 @@ static Pred suitsTeams(TopKProblem &problem, const TeamPlan &teams) {
 
 template <>
 void emit<TopKOp>(Host &host, DispatchOp dispatch) {
-  TopKProblem problem(host, dispatch);
+  TopKProblem problem(host, dispatch, dispatch.getAs<TopKOp>());
   bool hasShortIndices =
       getElementTypeOrSelf(dispatch.getOutputs()[1]).isInteger(32);
 

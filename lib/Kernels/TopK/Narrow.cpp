@@ -36,9 +36,12 @@ static UInt chooseShift(const RankCode &code, const UInt &first,
   return select(onTies, shift, shift + key.width()).to(32);
 }
 
-UInt narrow(Kernel &k, const BlockHistogram &histogram, const RankCode &code,
-            RankSet ranks, const UInt &low, const UInt &high, const UInt &need,
-            const UInt &slack) {
+/// `goesOn` gets the chosen bin's edges, and how much it holds beyond the need.
+static UInt narrowWhile(
+    Kernel &k, const BlockHistogram &histogram, const RankCode &code,
+    RankSet ranks, const UInt &low, const UInt &high, const UInt &need,
+    function_ref<UInt(const UInt &)> weigh,
+    function_ref<Pred(const UInt &, const UInt &, const UInt &)> goesOn) {
   Var<UInt> first = low;
   Var<UInt> span = high - low;
   Var<UInt> shift = chooseShift(code, low, high);
@@ -48,7 +51,11 @@ UInt narrow(Kernel &k, const BlockHistogram &histogram, const RankCode &code,
     UInt firstBin = first >> wideShift;
     ranks([&](const UInt &rank) {
       k.when(rank - first <= span, [&] {
-        histogram.add((rank >> wideShift).to(32) - firstBin.to(32));
+        UInt bin = (rank >> wideShift).to(32) - firstBin.to(32);
+        if (weigh)
+          histogram.add(bin, weigh(rank));
+        else
+          histogram.add(bin);
       });
     });
     SmallVector<UInt> next =
@@ -59,7 +66,7 @@ UInt narrow(Kernel &k, const BlockHistogram &histogram, const RankCode &code,
           UInt left = missing - choice.above;
           return SmallVector<UInt>{
               from, to - from, chooseShift(code, from, to),
-              select(choice.inside - left > slack, left, 0)};
+              select(goesOn(from, to, choice.inside - left), left, 0)};
         });
     first = next[0];
     span = next[1];
@@ -68,6 +75,29 @@ UInt narrow(Kernel &k, const BlockHistogram &histogram, const RankCode &code,
     return missing != 0;
   });
   return first;
+}
+
+UInt narrow(Kernel &k, const BlockHistogram &histogram, const RankCode &code,
+            RankSet ranks, const UInt &low, const UInt &high, const UInt &need,
+            const UInt &slack) {
+  return narrowWhile(k, histogram, code, ranks, low, high, need, nullptr,
+                     [&](const UInt &, const UInt &, const UInt &extra) {
+                       return extra > slack;
+                     });
+}
+
+UInt narrowToKey(Kernel &k, const BlockHistogram &histogram,
+                 const RankCode &code, RankSet ranks, const UInt &low,
+                 const UInt &high, const UInt &need,
+                 function_ref<UInt(const UInt &)> weigh) {
+  return code.upperHalf(
+      narrowWhile(k, histogram, code, ranks, low, high, need, weigh,
+                  [&](const UInt &from, const UInt &to, const UInt &extra) {
+                    // A bin with no weight to spare may still have ranks that
+                    // weigh nothing.
+                    return (code.upperHalf(from) != code.upperHalf(to)) &
+                           (k.boolean(static_cast<bool>(weigh)) | (extra > 0));
+                  }));
 }
 
 } // namespace mlir::pluck::kernels

@@ -26,6 +26,14 @@ UInt narrow(Kernel &k, const BlockHistogram &histogram, const RankCode &code,
             RankSet ranks, const UInt &low, const UInt &high, const UInt &need,
             const UInt &slack);
 
+/// The same for whole scores: a key that keeps the `need` best ranks and their
+/// ties, and no other. With `weigh`, a rank counts as much as that gives, and
+/// the histogram has 64 bits.
+UInt narrowToKey(Kernel &k, const BlockHistogram &histogram,
+                 const RankCode &code, RankSet ranks, const UInt &low,
+                 const UInt &high, const UInt &need,
+                 function_ref<UInt(const UInt &)> weigh = nullptr);
+
 } // namespace mlir::pluck::kernels
 
 #endif // PLUCK_LIB_KERNELS_TOPK_NARROW_H

@@ -23,10 +23,10 @@
 
 namespace mlir::pluck::kernels {
 
-TopKProblem::TopKProblem(Host &host, DispatchOp dispatch)
+TopKProblem::TopKProblem(Host &host, DispatchOp dispatch,
+                         const TopKOp::Adaptor &given)
     : host(host), policy(host.getPolicies().topK), dispatch(dispatch),
-      op(dispatch.getAs<TopKOp>()),
-      element(getElementTypeOrSelf(op.getScores())),
+      op(given), element(getElementTypeOrSelf(op.getScores())),
       elementBytes(static_cast<int>(element.getIntOrFloatBitWidth() / 8)),
       comparesPairs(element.isF16() ||
                     (element.isBF16() && host.getChip().comparesBF16)) {

@@ -17,7 +17,8 @@ namespace mlir::pluck::kernels {
 
 /// A top-k on the host.
 struct TopKProblem {
-  TopKProblem(Host &host, DispatchOp dispatch);
+  /// `given` describes how `dispatch` reads its scores.
+  TopKProblem(Host &host, DispatchOp dispatch, const TopKOp::Adaptor &given);
 
   bool hasSoftmaxes() { return dispatch.getSoftmaxes() != 0; }
   bool hasWindows() { return op.getStarts() || op.getLengths(); }

@@ -37,6 +37,9 @@ struct Level {
   Int earlier[2];
 };
 
+/// The blocks of a cluster that should share a whole row.
+Int chooseCluster(TopKProblem &problem);
+
 /// The most that the block kernel can keep, for scores of `element`.
 int64_t getBlockKeepLimit(Type element);
 /// The longest segment of which the block kernel's sample is dense enough.

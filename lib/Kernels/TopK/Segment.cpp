@@ -132,10 +132,11 @@ void Segment::prefetchTile(const UInt &tileNumber) const {
   });
 }
 
-void Segment::forEachEdge(function_ref<void(const UInt &)> body) const {
+void Segment::forEachEdge(const UInt &thread,
+                          function_ref<void(const UInt &)> body) const {
   UInt inBody = bodyUnits * tile.unitElements;
-  k.when(k.thread() < length - inBody,
-         [&] { body(k.thread() + select(k.thread() < head, 0, inBody)); });
+  k.when(thread < length - inBody,
+         [&] { body(thread + select(thread < head, 0, inBody)); });
 }
 
 void Segment::passOn(const UInt &slot, const UInt &rank) const {

@@ -50,7 +50,9 @@ public:
   /// Asks for a tile in the cache, if it is a whole one.
   void prefetchTile(const UInt &tileNumber) const;
   /// Calls `body` with the offset of each edge element, in one thread each.
-  void forEachEdge(function_ref<void(const UInt &)> body) const;
+  /// `thread` numbers the threads that call this, which are a warp or more.
+  void forEachEdge(const UInt &thread,
+                   function_ref<void(const UInt &)> body) const;
 
   /// Whether this level writes the op's results.
   Pred isLast() const { return k.arg(level.segments) == 1; }

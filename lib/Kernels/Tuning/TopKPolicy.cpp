@@ -80,6 +80,10 @@ void addTunables(TunableList &list, TopKPolicy &policy) {
            {&policy.argMaxTiles,
             {2, 8, 32},
             "The tiles for each warp where k is 1, when blocks fill the chip"});
+  list.add("sample_threads",
+           {&policy.sampleThreads,
+            {128, 256, 384},
+            "The most threads in a block that samples a token from a row"});
   list.add(
       "large_threads",
       {&policy.largeThreads,

@@ -28,6 +28,7 @@ struct TopKPolicy : Policy {
   int maxCluster = 8;
   int clusterPart = 65536;
   int argMaxTiles = 8;
+  int sampleThreads = 384;
   int largeThreads = 512;
   int largeMinPart = 16384;
 };

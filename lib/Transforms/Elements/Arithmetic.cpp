@@ -11,6 +11,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Builder/Rules/SmallFloat.h"
 #include "Transforms/Elements/ElementBuilder.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Iterators.h"
@@ -250,6 +251,35 @@ static SmallVector<Value> expandPair(kernels::Builder &b, Operation *op) {
   });
 }
 
+/// No target converts to or from fp8 by itself, so that goes through f32.
+static void expandByteFloatCast(Operation *op) {
+  using namespace arith;
+  if (!isa<ExtFOp, TruncFOp, FPToSIOp, FPToUIOp, SIToFPOp, UIToFPOp>(op))
+    return;
+  auto isByteFloat = [](Type type) {
+    return isa<FloatType>(type) && type.getIntOrFloatBitWidth() == 8;
+  };
+  Value input = op->getOperand(0), result = op->getResult(0);
+  bool widens = isByteFloat(input.getType());
+  Type type = result.getType();
+  auto cut = dyn_cast<TruncFOp>(op);
+  if (!widens && (!isByteFloat(type) || isa<Float8E8M0FNUType>(type) ||
+                  (cut && cut.getRoundingmode())))
+    return;
+  {
+    kernels::ReplacementBuilder b(op, /*reportFaults=*/false);
+    Float x = isa<SIToFPOp>(op)   ? Int(b, input).to<Float>(b.getF32Type())
+              : isa<UIToFPOp>(op) ? UInt(b, input).to<Float>(b.getF32Type())
+              : widens ? widenSmallFloat(Float(b, input))
+                       : Float(b, input).to(getSumType(input.getType()));
+    if (isa<FPToSIOp, FPToUIOp>(op))
+      return op->setOperand(0, x.get());
+    result.replaceAllUsesWith(
+        (widens ? x.to(type) : roundToSmallFloat(x, type)).get());
+  }
+  op->erase();
+}
+
 void pluck::settleOp(Operation *op, bool isOnHost) {
   if (!isDeviceArithmetic(op))
     return;
@@ -272,6 +302,7 @@ void pluck::settleArithmetic(Operation *holder) {
     if (op != holder && isOpTriviallyDead(op))
       op->erase();
   });
+  holder->walk(expandByteFloatCast);
   holder->walk([](Operation *op) { settleOp(op, /*isOnHost=*/false); });
   holder->walk([](Operation *op) {
     if (isDeviceArithmetic(op))

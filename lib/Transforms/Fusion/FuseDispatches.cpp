@@ -54,25 +54,47 @@ static OpBuilder startRegion(Region &region, ValueRange taken, int64_t rank) {
   return builder;
 }
 
-static bool fuseLoad(DispatchOp topK, const Remarks &remarks) {
-  Value scores = topK.getInputs().front();
+static bool fuseLoad(DispatchOp dispatch, const Remarks &remarks) {
+  Value scores = dispatch.getInputs().front();
   linalg::GenericOp producer = getElementOp(scores);
   if (!producer)
     return false;
   if (hasReduction(producer))
     return remarks.notFused(producer, "it is a reduction");
   if (!llvm::all_of(scores.getUsers(), [&](Operation *user) {
-        return user == topK || isa<tensor::DimOp>(user);
+        return user == dispatch || isa<tensor::DimOp>(user);
       }))
     return remarks.notFused(producer, "its result is used more than once");
-  OpBuilder builder = startRegion(topK.getLoad(), {}, producer.getNumLoops());
-  Block &block = topK.getLoad().front();
+  OpBuilder builder =
+      startRegion(dispatch.getLoad(), {}, producer.getNumLoops());
+  Block &block = dispatch.getLoad().front();
   block.back().setOperands(inlineElement(
       builder, producer, block.getArguments(), /*keepsShape=*/false));
   scores.replaceAllUsesWith(producer.getOutputs().front());
-  remarks.fused(producer, "top-k's loads");
+  remarks.fused(producer, dispatch.computes<TopKOp>() ? "top-k's loads"
+                                                      : "sample's loads");
   producer.erase();
   return true;
+}
+
+/// A clause of a sample that is one host scalar for all rows needs no tensor.
+static void useScalars(DispatchOp sample, const Remarks &remarks) {
+  for (OpOperand &clause : llvm::drop_begin(sample.getInputsMutable())) {
+    linalg::GenericOp producer = getElementOp(clause.get());
+    if (!producer)
+      continue;
+    Value number =
+        skipIndexCasts(producer.getBody()->getTerminator()->getOperand(0));
+    if (number.getParentBlock() == producer.getBody())
+      continue;
+    OpBuilder builder(sample);
+    if (number.getType().isInteger())
+      number = arith::IndexCastOp::create(builder, number.getLoc(),
+                                          builder.getIndexType(), number);
+    clause.set(number);
+    remarks.fused(producer, "sample's parameters");
+    eraseIfUnused(producer);
+  }
 }
 
 namespace {
@@ -276,7 +298,9 @@ struct FuseDispatches : pluck::impl::FuseDispatchesPassBase<FuseDispatches> {
       if (dispatch.takesViews())
         useViews(dispatch, say);
     for (DispatchOp dispatch : dispatches) {
-      if (dispatch.computes<TopKOp>())
+      if (dispatch.computes<SampleOp>())
+        useScalars(dispatch, say);
+      if (dispatch.takesLoad())
         fuseLoad(dispatch, say);
       if (dispatch.computes<TopKOp>() || dispatch.computes<MoECombineOp>())
         StoreFusion(dispatch, say).run();

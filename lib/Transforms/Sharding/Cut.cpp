@@ -215,6 +215,11 @@ SmallVector<Part, 0> Cut::buildOperator() {
             ? b.fillPadding(operand, b.constant<Int>(element, harmless).get())
             : operand.local);
   }
+  // Zeros are no fault in any operand of a row that is only padding.
+  if (isa<SampleOp>(op))
+    for (auto [local, operand] : llvm::zip(locals, operands))
+      if (Type element = getElementTypeOrSelf(local); isa<FloatType>(element))
+        local = b.fillPadding(operand, b.real(element, 0).get());
   // What lies in the padding of a mask must not pass for an additive entry.
   auto keepPadding = [&](auto attention) {
     for (OpOperand &mask : attention.getKeyPaddingMaskMutable())

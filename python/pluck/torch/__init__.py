@@ -14,7 +14,8 @@ import torch
 import pluck
 
 from .. import _transforms
-from . import _attention, _embeddings, _moe, _top_k, _vmap
+from .._sample import NAMES, check_top_k, choose_uniform
+from . import _attention, _embeddings, _moe, _sample, _top_k, _vmap
 from ._autocast import register_autocast
 from ._autograd import Derivatives, register_derivatives, register_in_place
 from ._operator import Operator
@@ -43,6 +44,7 @@ top_k = _register(pluck.top_k, _top_k.TopK, _vmap.top_k)
 ragged_top_k = _register(_transforms.ragged_top_k)
 paged_top_k = _register(_transforms.paged_top_k)
 
+_draw = _register(_sample.sample, batcher=_vmap.by_rows("logits", *NAMES))
 embedding_lookup = _register(pluck.embedding_lookup, _embeddings.Lookup, _vmap.lookup)
 embedding_lookup_grad = _register(pluck.embedding_lookup_grad, _embeddings.LookupGrad)
 embedding_lookup_sparse_grad = _register(pluck.embedding_lookup_sparse_grad, _embeddings.LookupGrad)
@@ -55,7 +57,7 @@ embedding_renorm_ = _register(pluck.embedding_renorm_)
 embedding_update = _register(pluck.embedding_update, _embeddings.Update)
 embedding_update_ = _register(pluck.embedding_update_)
 
-moe_gate = _register(pluck.moe_gate, _moe.Gate, _vmap.by_rows("logits"))
+moe_gate = _register(pluck.moe_gate, _moe.Gate, _vmap.gate)
 moe_dispatch = _register(pluck.moe_dispatch, _moe.Dispatch)
 moe_re_routing = _register(pluck.moe_re_routing, _moe.ReRouting)
 moe_combine = _register(pluck.moe_combine, _moe.Combine, _vmap.by_rows("slots", "weights"))
@@ -111,6 +113,35 @@ def selected_attention(
     """As `pluck.selected_attention`."""
     results = _select(q, k, v, indices, scale, softcap, sinks)
     return results if return_lse else results[0]
+
+
+def sample(
+    logits: torch.Tensor,
+    temperature: torch.Tensor | float | None = None,
+    top_k: torch.Tensor | int | None = None,
+    top_p: torch.Tensor | float | None = None,
+    min_p: torch.Tensor | float | None = None,
+    uniform: torch.Tensor | float | None = None,
+    generator: torch.Generator | None = None,
+    index_dtype: str = "int64",
+    return_cutoffs: bool = False,
+) -> Any:
+    """As `pluck.sample`."""
+
+    def for_each_row(name: str, x: Any) -> Any:
+        dtype = torch.int64 if name == "top_k" else torch.float32
+        if x is None or isinstance(x, torch.Tensor):
+            return x if x is None or x.dim() else x.expand(logits.shape[:1])
+        if not isinstance(x, int | float):
+            return torch.as_tensor(x, device=logits.device).expand(logits.shape[:1])
+        return logits.new_full(
+            logits.shape[:1], check_top_k(x) if name == "top_k" else x, dtype=dtype
+        )
+
+    given = (choose_uniform(logits, uniform, generator), temperature, top_k, top_p, min_p)
+    clauses = [for_each_row(name, x) for name, x in zip(NAMES, given, strict=True)]
+    results = _draw(logits, *clauses, index_dtype)
+    return results if return_cutoffs else results[0]
 
 
 def export(model: torch.nn.Module, *inputs: Any, **options: Any) -> str:

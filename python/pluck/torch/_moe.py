@@ -15,6 +15,28 @@ from ._autograd import Derivatives, Tensors
 ops = torch.ops.pluck
 
 
+# Below this, a logit's softplus is its exponential, to the last bit of a float64.
+_FAR_BELOW = -40
+
+
+def _log_softplus(x: Tensor) -> Tensor:
+    return x.where(x < _FAR_BELOW, (-functional.logsigmoid(-x.clamp(min=_FAR_BELOW))).log())
+
+
+def _log_scores(score: str, x: Tensor) -> Tensor:
+    if score == "sqrt_softplus":
+        return _log_softplus(x) / 2
+    return x.log_softmax(-1) if score == "softmax" else functional.logsigmoid(x)
+
+
+def _slopes(score: str, x: Tensor) -> Tensor:
+    """Of the logarithms of scores that each depend on one logit."""
+    if score == "sigmoid":
+        return (-x).sigmoid()
+    x = x.clamp(min=_FAR_BELOW)
+    return x.sigmoid() / (-2 * functional.logsigmoid(-x))
+
+
 class Gate(Derivatives):
     """It works on the scores' logarithms, whose ratios stay exact where the scores are tiny.
 
@@ -30,12 +52,11 @@ class Gate(Derivatives):
         """The logits, the experts, and the weights before `scale`."""
         a, experts = self.a, self.a.experts.long()
         x = a.logits.to(torch.promote_types(a.logits.dtype, torch.float32))
-        logs = x.log_softmax(1) if a.score == "softmax" else functional.logsigmoid(x)
-        logs = logs.gather(1, experts)
+        logs = _log_scores(a.score, x).gather(-1, experts)
         if not a.renormalize:
             return x, experts, logs.exp()
-        is_zero = logs.float().exp().sum(1, True) == 0
-        return x, experts, logs.masked_fill(is_zero, 0).softmax(1).masked_fill(is_zero, 0)
+        is_zero = logs.float().exp().sum(-1, True) == 0
+        return x, experts, logs.masked_fill(is_zero, 0).softmax(-1).masked_fill(is_zero, 0)
 
     def _scaled(self, x: Tensor) -> Tensor:
         return x if self.a.scale is None else x * self.a.scale
@@ -46,21 +67,21 @@ class Gate(Derivatives):
         x, experts, weights = self._recompute()
         d_logs = weights * self._scaled(grads[0])
         if self.a.renormalize:
-            d_logs = d_logs - weights * d_logs.sum(1, True)
-        spread = d_logs.new_zeros(x.shape).scatter(1, experts, d_logs)
+            d_logs = d_logs - weights * d_logs.sum(-1, True)
+        spread = d_logs.new_zeros(x.shape).scatter(-1, experts, d_logs)
         if self.a.score == "softmax":
-            return {"logits": spread - x.softmax(1) * d_logs.sum(1, True)}
-        return {"logits": spread * (-x).sigmoid()}
+            return {"logits": spread - x.softmax(-1) * d_logs.sum(-1, True)}
+        return {"logits": spread * _slopes(self.a.score, x)}
 
     def tangents(self, given: Tensors) -> Sequence[Any]:
         x, experts, weights = self._recompute()
         tangent = given["logits"] if "logits" in given else torch.zeros_like(x)
         if self.a.score == "softmax":
-            logs = (tangent - (x.softmax(1) * tangent).sum(1, True)).gather(1, experts)
+            logs = (tangent - (x.softmax(-1) * tangent).sum(-1, True)).gather(-1, experts)
         else:
-            logs = (tangent * (-x).sigmoid()).gather(1, experts)
+            logs = (tangent * _slopes(self.a.score, x)).gather(-1, experts)
         if self.a.renormalize:
-            logs = logs - (weights * logs).sum(1, True)
+            logs = logs - (weights * logs).sum(-1, True)
         return [self._scaled(weights * logs).float()]
 
 
@@ -86,7 +107,16 @@ class _Move(Derivatives):
 
 
 class Dispatch(_Move):
+    def _refuse_quantized(self) -> None:
+        if self.a.quantize is not None:
+            raise NotImplementedError("moe_dispatch has no derivative with quantize")
+
+    def tangents(self, given: Tensors) -> Sequence[Any]:
+        self._refuse_quantized()
+        return super().tangents(given)
+
     def backward(self, grads: Sequence[Any], needed: set[str]) -> Tensors:
+        self._refuse_quantized()
         return self._move_back(grads, needed, lambda grad: ops.moe_combine(grad, self.a.index))
 
 

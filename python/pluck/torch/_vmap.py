@@ -47,6 +47,12 @@ def top_k(op: Operator, a: Arguments, mapped: set[str], count: int) -> list[Tens
     return op.results_of(*(a | spread | {"dim": a["dim"] % rank + 1}).values())
 
 
+def gate(op: Operator, a: Arguments, mapped: set[str], count: int) -> list[Tensor] | None:
+    if mapped != {"logits"} or not 1 < a["logits"].dim() <= _MAX_RANK:
+        return None
+    return op.results_of(*a.values())
+
+
 def lookup(op: Operator, a: Arguments, mapped: set[str], count: int) -> list[Tensor] | None:
     # Frequencies are counted within a sample.
     if mapped != {"ids"} or a["scale_grad_by_freq"] or a["ids"].dim() >= _MAX_RANK:

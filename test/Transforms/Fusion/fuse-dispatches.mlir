@@ -252,3 +252,33 @@ func.func @given_sum(%x: tensor<64xf32>, %init: tensor<4xf32>, %sum: tensor<f32>
   } -> tensor<4xf32>
   return %y : tensor<4xf32>
 }
+
+// A sample takes the producer of its logits too, and a clause that is one scalar as that scalar.
+// A clause that differs between rows stays a tensor.
+// CHECK-LABEL: func @sample
+// CHECK: %[[TOP_P:.*]] = linalg.generic
+// CHECK-NOT: linalg.generic
+// CHECK: pluck.dispatch "pluck.sample" {{.*}} ins(%arg0, %arg1, %arg2, %[[TOP_P]] : {{.*}} load {
+// CHECK: arith.negf
+func.func @sample(%x: tensor<4x64xf32>, %u: !values, %t: f32) -> !places {
+  // expected-remark @below {{fused into sample's loads}}
+  %logits = linalg.generic #matrix outs(%x : tensor<4x64xf32>) {
+  ^bb0(%old: f32):
+    %0 = arith.negf %t : f32
+    linalg.yield %0 : f32
+  } -> tensor<4x64xf32>
+  // expected-remark @below {{fused into sample's parameters}}
+  %temperature = linalg.generic #vector outs(%u : !values) {
+  ^bb0(%old: f32):
+    linalg.yield %t : f32
+  } -> !values
+  %p = linalg.generic #vector outs(%u : !values) {
+  ^bb0(%old: f32):
+    %i = linalg.index 0 : index
+    %0 = tensor.extract %u[%i] : !values
+    linalg.yield %0 : f32
+  } -> !values
+  %tokens = pluck.sample %logits, %u temperature(%temperature : !values) top_p(%p : !values)
+      : tensor<4x64xf32>, !values -> !places
+  return %tokens : !places
+}

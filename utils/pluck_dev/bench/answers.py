@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 
 from pluck_harness import embedding_reference, reference
+from pluck_harness.sampling_reference import list_requests
 from pluck_harness.types import Array, bits
 from workloads.attention import block_of
 from workloads.embedding import SGD_RATE
+from workloads.moe import QUANTIZED_GROUP
+from workloads.sampling import list_clauses
 from workloads.shape import Shape
 
 Arrays = list[Array]
@@ -28,6 +31,12 @@ def _top_k(shape: Shape, inputs: Arrays, results: Arrays) -> bool:
 
 def _top_k_of_columns(shape: Shape, inputs: Arrays, results: Arrays) -> bool:
     return _top_k(shape, [inputs[0].T], [result.T for result in results])
+
+
+def _sample(shape: Shape, inputs: Arrays, results: Arrays) -> bool:
+    logits, uniform, *others = (x[-8:] for x in inputs)
+    requests = list_requests(logits, uniform, **dict(zip(list_clauses(shape), others, strict=True)))
+    return all(x.allows(token) for x, token in zip(requests, results[0][-8:], strict=True))
 
 
 def _lookup(_: Shape, inputs: Arrays, results: Arrays) -> bool:
@@ -76,6 +85,14 @@ def _dispatch(shape: Shape, inputs: Arrays, results: Arrays) -> bool:
     return np.array_equal(results[1], slots) and np.array_equal(copies, bits(inputs[0][::97]))
 
 
+def _quantized_dispatch(shape: Shape, inputs: Arrays, results: Arrays) -> bool:
+    both = reference.quantize_rows(inputs[0], QUANTIZED_GROUP)
+    return all(
+        _dispatch(shape, [wanted, inputs[1]], [found, results[1]])
+        for wanted, found in zip(both, results[::3], strict=True)
+    )
+
+
 def _combine(shape: Shape, inputs: Arrays, results: Arrays) -> bool:
     rows, slots, weights = inputs
     wanted = (rows[slots[::97]].astype(np.float64) * weights[::97, :, None]).sum(1)
@@ -118,6 +135,7 @@ def _rows(shape: Shape, inputs: Arrays, results: Arrays) -> bool:
 IS_RIGHT: dict[str, Callable[[Shape, Arrays, Arrays], bool]] = {
     "top_k": _top_k,
     "top_k_of_columns": _top_k_of_columns,
+    "sample": _sample,
     "lookup": _lookup,
     "bag": _bag,
     "lookup_grad": _lookup_grad,
@@ -125,6 +143,7 @@ IS_RIGHT: dict[str, Callable[[Shape, Arrays, Arrays], bool]] = {
     "gate": _gate,
     "softmax_gate": _softmax_gate,
     "dispatch": _dispatch,
+    "quantized_dispatch": _quantized_dispatch,
     "re_routing": _re_routing,
     "combine": _combine,
     "attention": _attention,

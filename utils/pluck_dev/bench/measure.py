@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pluck_harness.compiler import compile_function, simulator
-from pluck_harness.data import SCORES, make_scores
+from pluck_harness.data import LOGITS, SCORES, make_logits, make_scores
 from pluck_harness.program import Outcome, cuda_root
 from pluck_harness.types import Array
 from workloads.attention import count_pairs
@@ -28,6 +28,8 @@ HARD_DATA_LIMIT = 5
 ISSUE_LIMIT = 310
 # Above so many instructions per KiB, dynamic sizes may cost only so many times as much.
 BUSY_ISSUE, DYNAMIC_LIMIT = 150, 1.1
+# The budgets of these ops bind the dynamic build too.
+BOTH_BUILDS = ("selected_attention", "sample", "quantized_dispatch")
 
 
 @functools.cache
@@ -62,12 +64,20 @@ def figures(outcome: Outcome, shape: Shape) -> Row:
     }
 
 
-def _run(shape: Shape, inputs: list[Array]) -> Outcome:
+def _run(shape: Shape, inputs: list[Array], flags: tuple[str, ...] = ()) -> Outcome:
     signature = shape.signature
-    outcome = compile_function(signature.program, shape.target)(*inputs, *signature.scalars)
+    function = compile_function(signature.program, shape.target, flags=flags)
+    outcome = function(*inputs, *signature.scalars)
     if outcome.fault or not IS_RIGHT[shape.op](shape, inputs, outcome.results):
         raise RuntimeError(f"{shape.name} gave a wrong answer. {outcome.fault}")
     return outcome
+
+
+def _over_normal(costs: dict[str, Row]) -> Row:
+    normal = costs.pop("normal")
+    return {
+        kind: max(cost[n] / normal[n] for n in ("issue", "traffic")) for kind, cost in costs.items()
+    }
 
 
 def _hard_data(shape: Shape) -> Row:
@@ -79,10 +89,23 @@ def _hard_data(shape: Shape) -> Row:
         kind: figures(_run(smaller, [make_scores(kind, smaller.sizes[:2], shape.element)]), smaller)
         for kind in SCORES
     }
-    normal = costs.pop("normal")
-    return {
-        kind: max(cost[n] / normal[n] for n in ("issue", "traffic")) for kind, cost in costs.items()
-    }
+    return _over_normal(costs)
+
+
+def _hard_logits(shape: Shape) -> Row:
+    """The same for sampling. Its kernel is the same from 133 rows on, and any 6 stand for them."""
+    smaller = replace(shape, sizes=(6, shape.sizes[1]))
+    others = smaller.make_inputs()[1:]
+    flags = ("--tune=top_k.max_cluster=1",) * (shape.sizes[0] > 132)
+    return _over_normal(
+        {
+            kind: figures(
+                _run(smaller, [make_logits(kind, smaller.sizes, shape.element), *others], flags),
+                smaller,
+            )
+            for kind in LOGITS
+        }
+    )
 
 
 def _attention_figures(outcome: Outcome, pairs: int) -> Row:
@@ -147,6 +170,8 @@ def measure(shape: Shape, with_peers: bool = False, with_hard_data: bool = False
         }
     if with_hard_data and shape.op == "top_k":
         row["hard"] = _hard_data(shape)
+    if with_hard_data and shape.op == "sample":
+        row["hard"] = _hard_logits(shape)
     return row
 
 
@@ -161,8 +186,7 @@ def judge(row: Row) -> dict[str, bool]:
     verdicts = {n: row[n] >= b if n in AT_LEAST else row[n] <= b for n, b in row["budget"].items()}
     verdicts["spills"] = row["spills"] == 0
     if dynamic := row.get("dynamic"):
-        # The other budgets bind only the static build.
-        names = ["spills", *(row["budget"] if row["op"] == "selected_attention" else ())]
+        names = ["spills", *(row["budget"] if row["op"] in BOTH_BUILDS else ())]
         verdicts |= {f"{name} with dynamic sizes": judge(dynamic)[name] for name in names}
         if row["issue"] > BUSY_ISSUE:
             verdicts["dynamic sizes"] = dynamic["issue"] <= DYNAMIC_LIMIT * row["issue"]

@@ -13,13 +13,16 @@ import numpy as np
 
 from pluck_harness.compiler import simulator
 from pluck_harness.program import Outcome, cuda_root
+from pluck_harness.sampling_reference import list_requests
 from pluck_harness.types import Array
+from workloads.sampling import can_flashinfer_run, list_clauses
 from workloads.shape import Shape
 
 from ..environment import BUILD, ROOT, VENV
 
 SOURCES = Path(__file__).parent / "peer_sources"
 TOP_K = {"FlashInfer": "flashinfer_top_k", "CUB": "cub_top_k"}
+SAMPLING = "flashinfer_sampling"
 # The peers run part of a large batch. CUB takes a row at a time.
 MOST_SCORES = {"FlashInfer": 2**25, "CUB": 2**19}
 # All of FlashInfer's blocks for a row must fit the chip together, or they deadlock.
@@ -31,14 +34,20 @@ RUNTIME = ROOT / "lib/Simulator/Runtime/Runtime.cpp"
 
 def compile_peer(name: str, output: Path, flags: list[str]) -> None:
     packages = VENV / "peers"
-    includes = [packages / "nvidia/cu13/include/cccl", packages / "flashinfer/data/include"]
+    nvidia = packages / "nvidia/cu13/include"
+    includes = [nvidia / "cccl", nvidia, packages / "flashinfer/data/include"]
     command = [str(cuda_root() / "bin/nvcc"), "-std=c++17", "-O3", "-shared", "-Xcompiler=-fPIC"]
-    command += ["--expt-relaxed-constexpr", *(f"-I{path}" for path in includes), *flags]
+    command += [
+        "--expt-relaxed-constexpr",
+        "--diag-suppress=177",
+        *(f"-I{path}" for path in includes),
+        *flags,
+    ]
     output.parent.mkdir(parents=True, exist_ok=True)
     subprocess.run([*command, str(SOURCES / f"{name}.cu"), "-o", str(output)], check=True)
 
 
-def build(names: Iterable[str] = TOP_K.values()) -> None:
+def build(names: Iterable[str] = (*TOP_K.values(), SAMPLING)) -> None:
     """For the simulator. Each holds its runtime, since PyTorch loads NVIDIA's by the same name."""
 
     def build_one(name: str) -> None:
@@ -88,6 +97,34 @@ def _top_k(name: str, shape: Shape, scores: Array) -> tuple[Outcome, Shape]:
     return Outcome([], "", log), replace(shape, sizes=(rows, size, k))
 
 
+def _sample(shape: Shape, inputs: list[Array]) -> tuple[Outcome, Shape]:
+    sim, (rows, size) = simulator(), shape.sizes
+    logits, _, *others = inputs
+    clauses = dict(zip(list_clauses(shape), others, strict=True))
+    tokens = np.zeros(rows, np.int32)
+    arrays = [logits, *map(clauses.get, ("temperature", "top_k", "top_p")), tokens]
+    addresses = [0 if x is None else sim.allocate(x.nbytes) for x in arrays]
+    for address, x in zip(addresses, arrays, strict=True):
+        if x is not None:
+            sim.write(address, x)
+    scratch = sim.allocate((3 << 20) + 2 * logits.nbytes)
+    sim.call("cuMemsetD8_v2", scratch, 0, 1 << 20)
+    sim.take_log()
+    status = load(SAMPLING).sample(
+        *map(ctypes.c_void_p, addresses), rows, size, ctypes.c_void_p(scratch)
+    )
+    log = sim.take_log()
+    sim.read(addresses[-1], tokens)
+    for address in filter(None, [*addresses, scratch]):
+        sim.free(address)
+    if status != 0:
+        raise RuntimeError(f"FlashInfer failed on {shape.name} with error {status}")
+    last = list_requests(logits, inputs[1], **clauses)[-1]
+    if logits[-1, tokens[-1]] < last.find_cutoff(1e-3):
+        raise RuntimeError(f"FlashInfer drew a dropped token on {shape.name}")
+    return Outcome([], "", log), shape
+
+
 def copy(shape: Shape) -> tuple[Outcome, Shape]:
     sim = simulator()
     addresses = [sim.allocate(shape.signature.floor_bytes // 2) for _ in range(2)]
@@ -110,4 +147,7 @@ def run(shape: Shape, inputs: list[Array]) -> dict[str, tuple[Outcome, Shape]]:
             if shape.target == "sm_90"
             else {}
         )
-    return {"copy": copy(shape)} if shape.op in ("dispatch", "re_routing", "combine") else {}
+    if can_flashinfer_run(shape):
+        return {"FlashInfer": _sample(shape, inputs)}
+    moves = ("dispatch", "quantized_dispatch", "re_routing", "combine")
+    return {"copy": copy(shape)} if shape.op in moves else {}

@@ -26,11 +26,13 @@ HEADLINES = {
     "sampling": "Top-k for sampling",
     "router": "Top-k for routing",
     "retrieval": "Top-k for retrieval",
+    "sample": "Sampling a token",
     "lookup-llama": "Lookup",
     "bags": "Bags",
     "grad-llama": "Gradient of a lookup",
     "gate": "MoE gate",
     "dispatch": "MoE dispatch",
+    "dispatch-fp8": "MoE dispatch to fp8",
     "combine": "MoE combine",
     "re-route": "MoE re-routing",
     "attention-random": "Attention, scattered",
@@ -112,6 +114,36 @@ def _dynamic_table(rows: list[Row]) -> str:
         f"called. The ratio has a budget where the static build takes over {BUSY_ISSUE} "
         "instructions per KiB. Unless they say otherwise, the other tables are for the "
         "static build.",
+    )
+
+
+def _hard_table(rows: list[Row], op: str, title: str) -> str:
+    shown = [row for row in rows if row.get("hard") and row["op"] == op]
+    return _table(
+        f"{title} on hard data",
+        ["Name", *(shown[0]["hard"] if shown else [])],
+        [[r["name"], *(f"{cost:.2f}" for cost in r["hard"].values())] for r in shown],
+        "Each figure is the cost on that kind of scores, as a multiple of the cost on normal "
+        "random scores. It is the larger of the ratios for instructions and for traffic, and its "
+        f"budget is {HARD_DATA_LIMIT}.",
+    )
+
+
+def _sampling_table(rows: list[Row]) -> str:
+    def line(row: Row) -> list[str]:
+        own = [_figure(row["dynamic"], *x) for x in [("launches", 0), ("blocks", 0), ("cost", 2)]]
+        if peer := row.get("peers", {}).get("FlashInfer"):
+            return [row["name"], *own, str(peer["launches"]), *_peer(row, "FlashInfer")[::2]]
+        return [row["name"], *own, "", "", ""]
+
+    return _table(
+        "Sampling and quantizing",
+        ["Name", "Launches", "Blocks", "Cost", "FlashInfer: launches", "per KiB", "traffic"],
+        [line(row) for row in rows if row["op"] in ("sample", "quantized_dispatch")],
+        "These figures are for dynamic sizes, and their budgets bind both builds. Each row of a "
+        "sample has its own temperature from 0.6 to 1.2, k up to 1024, top_p from 0.8 to 0.99 and "
+        "min_p from 0.01 to 0.1. FlashInfer masks all but the top k, takes a softmax, and draws by "
+        "rejection, all in f32.",
     )
 
 
@@ -227,15 +259,7 @@ def tables(rows: list[Row]) -> str:
         ],
         "The copy is a device-to-device copy that reads and writes as many bytes as the baseline.",
     )
-    hard_rows = [row for row in rows if row.get("hard")]
-    hard = _table(
-        "Top-k on hard data",
-        ["Name", *(hard_rows[0]["hard"] if hard_rows else [])],
-        [[r["name"], *(f"{cost:.2f}" for cost in r["hard"].values())] for r in hard_rows],
-        "Each figure is the cost on that kind of scores, as a multiple of the cost on normal "
-        "random scores. It is the larger of the ratios for instructions and for traffic, and its "
-        f"budget is {HARD_DATA_LIMIT}.",
-    )
+    hard = _hard_table(rows, "top_k", "Top-k") + _hard_table(rows, "sample", "Sampling")
     gate = _table(
         "The gate",
         ["Name", "Instructions for each token"],
@@ -258,7 +282,7 @@ def tables(rows: list[Row]) -> str:
         "ran. The bound is the largest term of the longest launch.",
     )
     dynamic = _dynamic_table(rows)
-    by_op = gate + attention + decoding
+    by_op = _sampling_table(rows) + gate + attention + decoding
     return counters + by_op + dynamic + estimates + resources + peers + copies + hard
 
 

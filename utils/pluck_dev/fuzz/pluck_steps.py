@@ -10,6 +10,7 @@ import numpy as np
 from pluck_harness import embedding_reference as embedding
 from pluck_harness import reference
 from pluck_harness.ops import spell
+from pluck_harness.sampling_reference import list_requests
 from pluck_harness.scalar_reference import FLOATS
 from pluck_harness.types import Array, Type
 
@@ -149,7 +150,10 @@ def table_gradient(b: Builder) -> None:
 
 
 def gate(b: Builder) -> None:
-    logits, score = b.tensor(FLOATS, [None, None]), b.choose(["softmax", "sigmoid"])
+    logits, score = (
+        b.tensor(FLOATS, [None, None]),
+        b.choose(["softmax", "sigmoid", "sqrt_softplus"]),
+    )
     require(0 < logits.shape[1] <= 2048)
     shape = (logits.shape[0], min(b.choose([1, 2, b.size()]), logits.shape[1]))
     results = [(logits.element, shape), (b.element(INDICES), shape)]
@@ -159,6 +163,23 @@ def gate(b: Builder) -> None:
 
     clauses = f"k({shape[1]}) score({score})"
     b.mark_close(_emit(b, "moe_gate", [logits], clauses, results, run)[0])
+
+
+def sample(b: Builder) -> None:
+    """With a temperature of inf the sums are exact, so there is one right token."""
+    logits = b.tensor(FLOATS, [None, None])
+    rows = logits.shape[0]
+    uniform = b.argument(b.numbers.random(rows, np.float32))
+    temperature = b.argument(b.numbers.choice(np.float32([0, np.inf]), rows))
+    top_k = b.ids([rows], logits.shape[1] + 1)
+
+    def run(x: Array, u: Array, t: Array, k: Array) -> list[Array]:
+        require(x.shape[1] > 0 and bool(np.isfinite(x.astype(np.float64)).all()))
+        return [np.array([each.draw() for each in list_requests(x, u, temperature=t, top_k=k)])]
+
+    clauses = f"temperature({typed(temperature)}) top_k({typed(top_k)})"
+    results = [(b.element(INDICES), (rows,))]
+    _emit(b, "sample", [logits, uniform], clauses, results, run, [temperature, top_k])
 
 
 def dispatch(b: Builder) -> None:
@@ -225,6 +246,7 @@ def selected_attention(b: Builder) -> None:
 
 STEPS = {
     top_k: 3,
+    sample: 0.5,
     lookup: 3,
     update: 3,
     renorm: 0.3,

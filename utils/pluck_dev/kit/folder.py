@@ -72,12 +72,13 @@ def _add_package(folder: Path, targets: list[str], versions: tuple[str, ...]) ->
 
 def _add_peer(folder: Path, name: str, chip: str, small: bool) -> None:
     folder.mkdir(exist_ok=True)
+    source = peers.TOP_K.get(name, name)
     if small:
-        shutil.copy(BUILD / "peers" / f"{peers.TOP_K[name]}.so", folder / f"{name}.so")
+        shutil.copy(BUILD / "peers" / f"{source}.so", folder / f"{name}.so")
         return
     virtual = chip.replace("sm", "compute")
     flags = [f"-gencode=arch={virtual},code=[{chip},{virtual}]"]
-    peers.compile_peer(peers.TOP_K[name], folder / f"{name}.so", flags)
+    peers.compile_peer(source, folder / f"{name}.so", flags)
 
 
 def write_kit(
@@ -103,7 +104,7 @@ def write_kit(
         store = programs.Store(Path(work))
         versions = (f"3.{sys.version_info.minor}",) if small else PYTHONS
         extras = [pool.submit(_add_package, folder / "python", [chip, "sm_80"], versions)]
-        for name in peers.TOP_K if with_peers else []:
+        for name in [*peers.TOP_K, peers.SAMPLING] if with_peers else []:
             extras.append(pool.submit(_add_peer, folder / "peers", name, chip, small))
         range_builds = pool.submit(programs.prepare_ranges, store, ranges)
         # The longest start first.

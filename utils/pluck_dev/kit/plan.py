@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from gpu_kit import package, peers
 from gpu_kit.jobs import Job
 from workloads import BENCH, CORNERS, LARGE, RANGES, SMALL
+from workloads.sampling import can_flashinfer_run
 from workloads.shape import Shape
 
 from .programs import Prepared
@@ -45,6 +46,8 @@ FOR_A_CARD = Cases(
         "indexer-bf16",
         "router",
         "retrieval",
+        "sample",
+        "sample-one",
         "lookup-gpt2",
         "lookup-narrow",
         "bags",
@@ -124,6 +127,7 @@ def list_jobs(cases: Cases, prepared: list[Prepared], with_libraries: bool) -> l
         name, op = each.shape.name, each.shape.op
         rivals = [*each.peers, *peers.EAGER.get(op, {})]
         rivals += peers.LIBRARIES * (with_libraries and op == "top_k")
+        rivals += ["FlashInfer"] * (with_libraries and can_flashinfer_run(each.shape))
         jobs += builds("time", [name])
         jobs += [
             replace(each.peers.get(x, Job("", name, x)), part="time") for x in dict.fromkeys(rivals)

@@ -16,6 +16,7 @@ from pluck_harness.compiler import generate, load_function, simulator, tool
 from pluck_harness.program import build_library
 from pluck_harness.types import Array
 from workloads import FAMILIES
+from workloads.sampling import can_flashinfer_run
 from workloads.shape import Shape
 
 from ..bench import estimates, peers
@@ -76,7 +77,8 @@ def _list_settings(shape: Shape) -> list[str]:
     command = [str(tool("pluck-compile")), "--list-tunables", f"--target={shape.target}"]
     tunables = json.loads(subprocess.check_output(command))
     (module,) = (f for f in FAMILIES if shape.name in [s.name for s in f.BENCH + f.SMALL])
-    family = module.__name__.split(".")[-1].replace("decoding", "attention")
+    family = module.__name__.split(".")[-1]
+    family = {"decoding": "attention", "sampling": "top_k"}.get(family, family)
     return [
         f"{key}={value}"
         for key, tunable in tunables.items()
@@ -100,7 +102,8 @@ class Prepared:
 
 def _estimate_peers(shape: Shape, with_libraries: bool) -> dict[str, Job]:
     runs = {} if shape.op.startswith("attention") else {"copy": peers.copy(shape)}
-    if with_libraries and shape.op == "top_k" and shape.element in ("f32", "bf16"):
+    is_top_k = shape.op == "top_k" and shape.element in ("f32", "bf16")
+    if with_libraries and (is_top_k or can_flashinfer_run(shape)):
         simulator().set_option("CHIP", "sm_90")
         runs |= peers.run(replace(shape, target="sm_90"), _simulated_inputs(shape))
     return {

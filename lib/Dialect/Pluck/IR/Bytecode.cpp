@@ -12,12 +12,12 @@
 //===----------------------------------------------------------------------===//
 
 #include "mlir/Bytecode/BytecodeImplementation.h"
-#include "pluck/Dialect/Pluck/IR/Operator.h"
+#include "pluck/Dialect/Pluck/IR/MoEOps.h"
 
 using namespace mlir;
 using namespace mlir::pluck;
 
-static constexpr uint64_t kCurrentVersion = 3;
+static constexpr uint64_t kCurrentVersion = 4;
 
 namespace {
 /// An optional operand that `version` added after the others of `op`.
@@ -50,6 +50,18 @@ struct BytecodeInterface : BytecodeDialectInterface {
       return nullptr;
     }
     return version;
+  }
+
+  /// Before version 4, `scales` was the only optional operand of a dispatch, so
+  /// the number of operands said whether it was there.
+  LogicalResult upgradeFromVersion(Operation *top,
+                                   const DialectVersion &version) const final {
+    if (static_cast<const Version &>(version).number < 4)
+      top->walk([](MoEDispatchOp op) {
+        op.getProperties().operandSegmentSizes = {1, 1,
+                                                  op->getNumOperands() > 2, 0};
+      });
+    return success();
   }
 };
 } // namespace

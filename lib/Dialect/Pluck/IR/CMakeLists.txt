@@ -30,5 +30,6 @@ add_pluck_library(PluckDialect
   Operator.cpp
   OperatorSupport.cpp
   PluckDialect.cpp
+  SampleOps.cpp
   TopKOps.cpp
   )

@@ -60,6 +60,12 @@ struct NestBuilder : LoopNest {
     write(0, dims);
     write(1, dims);
   }
+  void describe(SampleOp sample) {
+    Access rows = add(Independent, Extent::ofDim(sample.getLogits(), 0, ""));
+    for (SmallVector<Access> &tensor : tensors)
+      tensor.front() = rows;
+  }
+
   void describe(EmbeddingLookupOp lookup) {
     SmallVector<Access> dims = addDimensions(Independent, lookup.getIds());
     read(lookup.getIdsMutable(), dims);
@@ -114,7 +120,9 @@ struct NestBuilder : LoopNest {
     write(0, tokens);
   }
   void describe(MoEGateOp gate) {
-    Access tokens = addMatrix(Independent, Whole).front();
+    SmallVector<Access> tokens = addDimensions(Independent, gate.getLogits());
+    loops.back().kind = Whole;
+    tokens.pop_back();
     read(gate.getLogitsMutable(), tokens);
     write(0, tokens);
     write(1, tokens);

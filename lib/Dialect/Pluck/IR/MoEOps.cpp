@@ -60,8 +60,10 @@ void MoEGateOp::build(OpBuilder &builder, OperationState &state, Value logits,
 LogicalResult MoEGateOp::verifyTypes() {
   if (getKeepGroups() && !getGroups())
     return emitOpError("requires groups with keep_groups (C3)");
+  if (getLogits().getType().getRank() == 0)
+    return emitOpError(
+        "requires logits to have rank 1 or more, but found 0 (C1)");
   return failure(
-      failed(verifyRank(*this, 1, getLogits(), "logits", 2)) ||
       failed(verifyRank(*this, 2, getBias(), "bias", 1)) ||
       failed(
           verifyRange(*this, 3, getGroupsAttr(), "groups", 1, kMaxExperts)) ||
@@ -73,15 +75,16 @@ LogicalResult MoEGateOp::verifyTypes() {
 
 ShapeRules MoEGateOp::getShapeRules() {
   ShapeRules shape;
-  SmallVector<Extent, 0> logits = getExtents(getLogits(), "logits");
-  shape.require(1, logits[1], SizeRule::AtMost, Extent::ofNumber(kMaxExperts));
+  SmallVector<Extent, 0> sizes = getExtents(getLogits(), "logits");
+  Extent experts = sizes.back();
+  shape.require(1, experts, SizeRule::AtMost, Extent::ofNumber(kMaxExperts));
   if (getBias())
-    requireSizes(shape, 2, getBias(), "bias", logits[1]);
-  Extent candidates = logits[1];
+    requireSizes(shape, 2, getBias(), "bias", experts);
+  Extent candidates = experts;
   if (getGroups()) {
     Extent groups = Extent::ofScalar(getGroupsAttr(), "groups");
-    shape.require(3, groups, SizeRule::Divides, logits[1]);
-    Extent size = Extent::of(Extent::CeilQuotient, logits[1], groups,
+    shape.require(3, groups, SizeRule::Divides, experts);
+    Extent size = Extent::of(Extent::CeilQuotient, experts, groups,
                              "the size of a group");
     if (getBias())
       shape.require(4, size, SizeRule::AtLeast,
@@ -93,8 +96,9 @@ ShapeRules MoEGateOp::getShapeRules() {
   }
   Extent k = Extent::ofScalar(getKAttr(), "k");
   shape.require(5, k, SizeRule::AtMost, candidates);
-  shape.addResult(6, getWeights(), "weights", {logits[0], k});
-  shape.addResult(6, getExperts(), "experts", {logits[0], k});
+  sizes.back() = k;
+  shape.addResult(6, getWeights(), "weights", sizes);
+  shape.addResult(6, getExperts(), "experts", sizes);
   return shape;
 }
 
@@ -121,19 +125,52 @@ static Extent countDispatchRows(Value experts, int64_t numExperts,
 void MoEDispatchOp::build(OpBuilder &builder, OperationState &state,
                           Value tokens, Value experts, int64_t numExperts,
                           const MoEDispatchClauses &clauses) {
-  build(builder, state, tokens.getType(), experts.getType(), experts.getType(),
-        clauses.scales ? clauses.scales.getType() : nullptr, tokens, experts,
-        clauses.scales, numExperts, clauses.align, clauses.tail);
+  Type rows = tokens.getType();
+  Type scales = clauses.scales ? clauses.scales.getType() : nullptr;
+  if (clauses.quantize) {
+    rows = builder.getType<Float8E4M3FNType>();
+    scales = builder.getF32Type();
+  }
+  build(builder, state, rows, experts.getType(), experts.getType(), scales,
+        tokens, experts, clauses.scales, clauses.expertMap, numExperts,
+        clauses.align, clauses.tail, getLiteral(builder, clauses.quantize));
   inferResultShapes(state);
 }
 
+static LogicalResult verifyQuantized(MoEDispatchOp op) {
+  int64_t group = op.getQuantizeAttr().getInt();
+  if (group < 16 || !llvm::isPowerOf2_64(group))
+    return op.emitOpError()
+           << "requires quantize to be a power of two from 16 on, but found "
+           << group << " (C10)";
+  if (op.getScales())
+    return op.emitOpError(
+        "requires either scales or quantize, but found both (C10)");
+  if (Type element = getElementTypeOrSelf(op.getTokens());
+      !isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(element))
+    return op.emitOpError()
+           << "requires tokens of f16, bf16, f32 or f64 to quantize, but found "
+           << element << " (C10)";
+  if (!op.getRowScales())
+    return op.emitOpError("requires 4 results with quantize, but found 3 (C7)");
+  Builder types(op);
+  return failure(failed(verifyElementType(op, 3, op.getRows(), "rows",
+                                          types.getType<Float8E4M3FNType>())) ||
+                 failed(verifyElementType(op, 7, op.getRowScales(),
+                                          "row_scales", types.getF32Type())));
+}
+
 LogicalResult MoEDispatchOp::verifyTypes() {
-  return failure(
-      failed(verifyRank(*this, 1, getTokens(), "tokens", 2)) ||
+  if (failed(verifyRank(*this, 1, getTokens(), "tokens", 2)) ||
       failed(verifyRank(*this, 1, getExperts(), "experts", 2)) ||
       failed(verifyRange(*this, 2, getNumExpertsAttr(), "num_experts", 0,
                          INT32_MAX)) ||
       failed(verifyRange(*this, 2, getAlignAttr(), "align", 1, 1 << 16)) ||
+      failed(verifyRank(*this, 9, getExpertMap(), "expert_map", 1)))
+    return failure();
+  if (getQuantize())
+    return verifyQuantized(*this);
+  return failure(
       failed(verifyElementType(*this, 3, getRows(), "rows",
                                getElementTypeOrSelf(getTokens()))) ||
       failed(verifyScales(*this, getScales(), getRowScales(), "row_scales")));
@@ -153,20 +190,27 @@ ShapeRules MoEDispatchOp::getShapeRules() {
                   Extent::ofScalar(getNumExpertsAttr(), "num_experts"));
   addScaleRules(shape, getScales(), tokens[0], getRowScales(), "row_scales",
                 rows);
+  if (getQuantize())
+    shape.addResult(7, getRowScales(), "row_scales",
+                    {rows, Extent::of(Extent::CeilQuotient, tokens[1],
+                                      Extent::ofScalar(getQuantizeAttr(), ""),
+                                      "the groups of a row")});
   return shape;
 }
 
 ArrayRef<FaultKind> MoEDispatchOp::getFaultKinds() {
   static constexpr FaultKind kKinds[] = {
-      {"experts", "a choice must name an expert, or be -1"}};
-  return kKinds;
+      {"experts", "a choice must name an expert, or be -1"},
+      {"expert_map", "an entry must name a local expert, or be -1"}};
+  return ArrayRef(kKinds).take_front(getExpertMap() ? 2 : 1);
 }
 
 LogicalResult MoEDispatchOp::canonicalize(MoEDispatchOp op,
                                           PatternRewriter &rewriter) {
   if (!op.getScales() || !op.getRowScales().use_empty())
     return foldOperandCasts(op, rewriter);
-  dropLastResult(op, 1, rewriter);
+  op.getScalesMutable().clear();
+  dropLastResult(op, 0, rewriter);
   return success();
 }
 

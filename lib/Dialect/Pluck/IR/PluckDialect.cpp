@@ -35,6 +35,7 @@ void PluckDialect::initialize() {
   registerEmbeddingOps();
   registerHostOps();
   registerMoEOps();
+  registerSampleOps();
   registerTopKOps();
   registerProgramAttrs();
   registerBytecodeInterface();

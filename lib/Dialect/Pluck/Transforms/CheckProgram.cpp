@@ -36,6 +36,10 @@ static std::string explain(Operation *op) {
     return "Pluck has no complex numbers";
   if (isa<arith::ScalingExtFOp, arith::ScalingTruncFOp>(op))
     return "Pluck has no block scaling; write it as a conversion and a product";
+  if (isa<arith::TruncFOp>(op) && op->getResult(0).getType().isFloat() &&
+      op->getResult(0).getType().getIntOrFloatBitWidth() == 8)
+    return "a conversion to fp8 must round to nearest even, into a type with a "
+           "sign";
   if (isa<arith::ConstantOp>(op) && isa<TensorType>(op->getResult(0).getType()))
     return "a tensor's constant must be dense, or a dense_resource";
   if (auto loop = dyn_cast<scf::ForOp>(op); loop && loop.getUnsignedCmp())
@@ -64,9 +68,11 @@ static LogicalResult checkDeviceOp(Operation *op) {
   } else if (isDeviceArithmetic(op)) {
     return success();
   }
-  return refuse(op, "an element's computation may hold arith and math on "
-                    "integers, f16, bf16, f32 and f64, tensor.extract, "
-                    "linalg.index, cf.assert and scf.if");
+  return refuse(
+      op,
+      "an element's computation may hold arith and math on "
+      "integers, f16, bf16, f32 and f64, conversions of fp8, tensor.extract, "
+      "linalg.index, cf.assert and scf.if");
 }
 
 static LogicalResult checkOp(Operation *op) {

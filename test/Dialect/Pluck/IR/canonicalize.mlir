@@ -42,6 +42,17 @@ func.func @unused_results(%q: !h, %p: !p, %t: tensor<4x4xf32>, %c: tensor<1x2xi3
   return %a#0, %r#2 : !h, tensor<2xi32>
 }
 
+// CHECK-LABEL: @unused_results_of_serving
+// CHECK: pluck.sample {{.*}} -> tensor<4xi32>{{$}}
+// CHECK: pluck.moe_dispatch %arg0, %arg2 num_experts(2) expert_map(%arg3 : tensor<3xi32>) :
+func.func @unused_results_of_serving(%x: tensor<4x4xf32>, %u: tensor<4xf32>, %e: tensor<4x1xi32>, %m: tensor<3xi32>)
+    -> (tensor<4xi32>, tensor<4x4xf32>) {
+  %s:2 = pluck.sample %x, %u : tensor<4x4xf32>, tensor<4xf32> -> tensor<4xi32>, tensor<4xf32>
+  %d:4 = pluck.moe_dispatch %x, %e num_experts(2) scales(%u : tensor<4xf32>) expert_map(%m : tensor<3xi32>)
+      : tensor<4x4xf32>, tensor<4x1xi32> -> tensor<4x4xf32>, tensor<4x1xi32>, tensor<2xi32>, tensor<4xf32>
+  return %s#0, %d#0 : tensor<4xi32>, tensor<4x4xf32>
+}
+
 // CHECK-LABEL: @sizes_are_reified
 // CHECK-NOT: pluck.
 // CHECK: %[[WIDTH:.*]] = tensor.dim %arg0, %c1

@@ -231,3 +231,74 @@ func.func @f(%l: tensor<3x8xf32>, %e: tensor<3x2xi32>, %x: tensor<6x8xf32>) {
       : tensor<3x8xf32>, tensor<6x8xf32>, tensor<3x2xi32> -> tensor<3x8xf32>
   return
 }
+
+// -----
+
+func.func @f(%x: tensor<2x40xf16>, %e: tensor<2x1xi32>) {
+  // expected-error @+1 {{requires quantize to be a power of two from 16 on, but found 24 (C10)}}
+  %r:4 = pluck.moe_dispatch %x, %e num_experts(2) quantize(24)
+      : tensor<2x40xf16>, tensor<2x1xi32> -> tensor<2x40xf8E4M3FN>, tensor<2x1xi32>, tensor<2xi32>, tensor<2x2xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<2x40xi8>, %e: tensor<2x1xi32>) {
+  // expected-error @+1 {{to quantize, but found 'i8' (C10)}}
+  %r:4 = pluck.moe_dispatch %x, %e num_experts(2) quantize(16)
+      : tensor<2x40xi8>, tensor<2x1xi32> -> tensor<2x40xf8E4M3FN>, tensor<2x1xi32>, tensor<2xi32>, tensor<2x3xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<2x40xf16>, %e: tensor<2x1xi32>) {
+  // expected-error @+1 {{requires either scales or quantize, but found both (C10)}}
+  %r:4 = pluck.moe_dispatch %x, %e num_experts(2) quantize(16) scales(%e : tensor<2x1xi32>)
+      : tensor<2x40xf16>, tensor<2x1xi32> -> tensor<2x40xf8E4M3FN>, tensor<2x1xi32>, tensor<2xi32>, tensor<2x3xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<2x40xf16>, %e: tensor<2x1xi32>) {
+  // expected-error @+1 {{requires 4 results with quantize, but found 3 (C7)}}
+  %r:3 = pluck.moe_dispatch %x, %e num_experts(2) quantize(16)
+      : tensor<2x40xf16>, tensor<2x1xi32> -> tensor<2x40xf8E4M3FN>, tensor<2x1xi32>, tensor<2xi32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<2x40xf16>, %e: tensor<2x1xi32>) {
+  // expected-error @+1 {{(C3)}}
+  %r:4 = pluck.moe_dispatch %x, %e num_experts(2) quantize(16)
+      : tensor<2x40xf16>, tensor<2x1xi32> -> tensor<2x40xf16>, tensor<2x1xi32>, tensor<2xi32>, tensor<2x3xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<2x40xf16>, %e: tensor<2x1xi32>) {
+  // expected-error @+1 {{but found 2 (C7)}}
+  %r:4 = pluck.moe_dispatch %x, %e num_experts(2) quantize(16)
+      : tensor<2x40xf16>, tensor<2x1xi32> -> tensor<2x40xf8E4M3FN>, tensor<2x1xi32>, tensor<2xi32>, tensor<2x2xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<2x40xf16>, %e: tensor<2x1xi32>) {
+  // expected-error @+1 {{requires expert_map to have rank 1, but found 2 (C9)}}
+  %r:3 = pluck.moe_dispatch %x, %e num_experts(2) expert_map(%e : tensor<2x1xi32>)
+      : tensor<2x40xf16>, tensor<2x1xi32> -> tensor<2x40xf16>, tensor<2x1xi32>, tensor<2xi32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<f32>) {
+  // expected-error @+1 {{requires logits to have rank 1 or more, but found 0 (C1)}}
+  %r:2 = pluck.moe_gate %x k(1) : tensor<f32> -> tensor<f32>, tensor<i32>
+  return
+}

@@ -41,6 +41,8 @@ int main() {
         slots = tensor("2x3xi32");
   TopKOp::create(b, table, five, b.getI64Type(), TopKClauses{.dim = 0});
   TopKOp::create(b, table, any, b.getI32Type());
+  SampleOp::create(b, table, tensor("?xf32"), b.getI32Type(),
+                   SampleClauses{.cutoffs = true});
   EmbeddingLookupOp::create(b, table, slots);
   EmbeddingLookupGradOp::create(b, tensor("6x4xf16"), ids, five);
   EmbeddingLookupSparseGradOp::create(b, tensor("2x3x4xf16"), slots, any);
@@ -54,6 +56,8 @@ int main() {
   MoEDispatchOp::create(
       b, bags, slots, 7,
       MoEDispatchClauses{.scales = tensor("2xf32"), .align = 4});
+  MoEDispatchOp::create(b, tensor("2x40xf16"), slots, 7,
+                        MoEDispatchClauses{.expertMap = ids, .quantize = 16});
   MoEReRoutingOp::create(b, table, slots, b.getI64Type());
   MoECombineOp::create(b, table, slots);
   MoECombineGradOp::create(b, bags, slots, five);

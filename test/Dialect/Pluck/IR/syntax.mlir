@@ -1,9 +1,10 @@
-// RUN: pluck-opt %s | pluck-opt | FileCheck %s --check-prefixes=CHECK,V2,V3
-// RUN: pluck-opt %s --emit-bytecode | pluck-opt | FileCheck %s --check-prefixes=CHECK,V2,V3
+// RUN: pluck-opt %s | pluck-opt | FileCheck %s --check-prefixes=CHECK,V2,V3,V4
+// RUN: pluck-opt %s --emit-bytecode | pluck-opt | FileCheck %s --check-prefixes=CHECK,V2,V3,V4
 // RUN: pluck-opt %S/Inputs/version1.mlirbc | FileCheck %s
 // RUN: pluck-opt %S/Inputs/version2.mlirbc | FileCheck %s --check-prefixes=CHECK,V2
 // RUN: pluck-opt %S/Inputs/version3.mlirbc | FileCheck %s --check-prefixes=CHECK,V2,V3
-// RUN: pluck-opt %s --mlir-print-op-generic | pluck-opt | FileCheck %s --check-prefixes=CHECK,V2,V3
+// RUN: pluck-opt %S/Inputs/version4.mlirbc | FileCheck %s --check-prefixes=CHECK,V2,V3,V4
+// RUN: pluck-opt %s --mlir-print-op-generic | pluck-opt | FileCheck %s --check-prefixes=CHECK,V2,V3,V4
 // RUN: mlir-opt --load-dialect-plugin=%pluck_lib_dir/PluckPlugin.so %s | FileCheck %s --check-prefixes=CHECK,V2,V3
 
 // CHECK-LABEL: @top_k
@@ -120,5 +121,21 @@ func.func @moe(%m: !m, %s: !s, %w: !w, %n: index) {
   %4 = pluck.moe_combine_grad %m, %s rows(%n) : !m, !s -> !m
   // CHECK: pluck.moe_combine_weights_grad %arg0, %arg0, %arg1 :
   %5 = pluck.moe_combine_weights_grad %m, %m, %s : !m, !m, !s -> !m
+  return
+}
+
+// V4-LABEL: func.func @serving
+func.func @serving(%x: tensor<?x?xbf16>, %f: tensor<?xf32>, %i: tensor<?xi32>, %e: tensor<?x2xi64>, %l: tensor<?x3x8xf32>) {
+  // V4: pluck.sample %arg0, %arg1 : tensor<?x?xbf16>, tensor<?xf32> -> tensor<?xi64>
+  %a = pluck.sample %x, %f : tensor<?x?xbf16>, tensor<?xf32> -> tensor<?xi64>
+  // V4: pluck.sample %arg0, %arg1 temperature(%arg1 : tensor<?xf32>) top_k(%arg2 : tensor<?xi32>) top_p(%arg1 : tensor<?xf32>) min_p(%arg1 : tensor<?xf32>)
+  // V4-SAME: -> tensor<?xi32>, tensor<?xbf16>
+  %b:2 = pluck.sample %x, %f min_p(%f : tensor<?xf32>) top_p(%f : tensor<?xf32>) top_k(%i : tensor<?xi32>) temperature(%f : tensor<?xf32>)
+      : tensor<?x?xbf16>, tensor<?xf32> -> tensor<?xi32>, tensor<?xbf16>
+  // V4: pluck.moe_dispatch %arg0, %arg3 num_experts(4) expert_map(%arg2 : tensor<?xi32>) quantize(128)
+  %c:4 = pluck.moe_dispatch %x, %e num_experts(4) quantize(128) expert_map(%i : tensor<?xi32>)
+      : tensor<?x?xbf16>, tensor<?x2xi64> -> tensor<?x?xf8E4M3FN>, tensor<?x2xi32>, tensor<4xi32>, tensor<?x?xf32>
+  // V4: pluck.moe_gate %arg4 k(2) score(sqrt_softplus) : tensor<?x3x8xf32> -> tensor<?x3x2xf32>, tensor<?x3x2xi32>
+  %d:2 = pluck.moe_gate %l k(2) score(sqrt_softplus) : tensor<?x3x8xf32> -> tensor<?x3x2xf32>, tensor<?x3x2xi32>
   return
 }

@@ -43,8 +43,9 @@ def Pluck_Tail : Pluck_Enum<"Tail", "zero or any", [
   I32EnumAttrCase<"Zero", 0, "zero">,
   I32EnumAttrCase<"Any", 1, "any">]>;
 
-def Pluck_Score : Pluck_Enum<"Score", "softmax or sigmoid", [
+def Pluck_Score : Pluck_Enum<"Score", "softmax, sigmoid or sqrt_softplus", [
   I32EnumAttrCase<"Softmax", 0, "softmax">,
-  I32EnumAttrCase<"Sigmoid", 1, "sigmoid">]>;
+  I32EnumAttrCase<"Sigmoid", 1, "sigmoid">,
+  I32EnumAttrCase<"SqrtSoftplus", 2, "sqrt_softplus">]>;
 
 #endif // PLUCK_DIALECT_PLUCK_IR_ENUMS_TD

@@ -36,6 +36,8 @@ struct MoEDispatchClauses {
   Value scales;
   int64_t align = 1;
   Tail tail = Tail::Zero;
+  Value expertMap;
+  std::optional<int64_t> quantize;
 };
 
 } // namespace mlir::pluck

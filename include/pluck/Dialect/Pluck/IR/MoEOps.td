@@ -20,34 +20,35 @@ def Pluck_MoEGateOp : Pluck_Operator<"moe_gate"> {
     ```
 
     The op is the router of a mixture-of-experts (MoE) layer: for each of T tokens, it
-    chooses k of the E experts. Each such pair of a token and an expert is a
+    chooses k of the E experts. The tokens may have any shape, such as `[batch, length]`.
+    Each such pair of a token and an expert is a
     [choice](glossary.md#choice).
 
     The op lists the k experts with the largest logits, best first, and compares as
     `pluck.top_k` does: NaN is largest, and the lower index wins a tie. The experts are
     distinct and in range whatever the logits hold.
 
-    An expert's weight is its score s, which is the softmax or the sigmoid of the logits,
-    computed in f32. A score is accurate to about 1 part in 10^5, and a subnormal score is
+    An expert's weight is its score s, which is computed from the logits in f32.
+    A score is accurate to about 1 part in 10^5, and a subnormal score is
     not flushed to 0.
     A token whose logits are all -inf gets scores of 0.
 
     | Clause | Meaning |
     |---|---|
-    | `score(softmax)`, `score(sigmoid)` | How logits become scores. The default is softmax. |
+    | `score(softmax)`, `score(sigmoid)`, `score(sqrt_softplus)` | How logits become scores. The default is softmax. The last is the square root of `log(1 + exp(logit))`. |
     | `bias(%b : type)` | Ranks the experts by `s + b` instead of the logit. The weights are still s. |
     | `groups(8) keep_groups(4)` | Splits the experts into 8 equal groups, and chooses only from the best 4. With `bias`, a group is ranked by the sum of its two largest `s + b`. Without it, a group is ranked by its largest logit. |
     | `renormalize` | Divides a token's weights by their sum. Tiny scores keep their ratios, but if their sum rounds to 0 in f32, the weights are zeros. |
     | `scale(2.5)` | Multiplies the weights, after any renormalization. |
 
     Constraints:
-    - (C1) `logits` is `[T, E]`, and E is at most 2048.
+    - (C1) `logits` is `[..., E]`, and E is at most 2048.
     - (C2) `bias` is `[E]`.
     - (C3) `groups` is positive and divides E. `keep_groups` needs `groups`. It is
       from 1 to `groups`, and equals `groups` by default.
     - (C4) With `bias`, a group has at least two experts.
     - (C5) k is from 0 to the number of experts in the groups that are kept.
-    - (C6) `weights` and `experts` are `[T, k]`.
+    - (C6) `weights` and `experts` are `[..., k]`, with the leading sizes of `logits`.
   }];
   let arguments = (ins
     Arg<Pluck_FloatTensor, "a logit for each token and expert">:$logits,
@@ -79,7 +80,7 @@ def Pluck_MoEGateOp : Pluck_Operator<"moe_gate"> {
   }];
 }
 
-def Pluck_MoEDispatchOp : Pluck_Operator<"moe_dispatch"> {
+def Pluck_MoEDispatchOp : Pluck_Operator<"moe_dispatch", [AttrSizedOperandSegments]> {
   let summary = "Copies each token to a row for each of its experts";
   let description = [{
     ```mlir
@@ -100,28 +101,42 @@ def Pluck_MoEDispatchOp : Pluck_Operator<"moe_dispatch"> {
     | `align(128)` | With `align(n)`, each expert's rows start at a multiple of n: the sum of the earlier experts' counts, each rounded up to a multiple of n. `per_expert` is not rounded. |
     | `tail(any)` | Leaves all unused rows unwritten, including those between experts. The default is `tail(zero)`. |
     | `scales(%s : type)` | Copies the rows of `s`, such as quantization scales, in the same way into a fourth result. |
+    | `expert_map(%m : type)` | For a device that holds only some of the experts. A choice e goes to the local expert `m[e]`, and is dropped where that is -1. E counts the local experts. |
+    | `quantize(128)` | Writes the rows as `f8E4M3FN`, and a scale for each group of 128 elements into a fourth result. |
 
-    Faults: an expert outside `[0, E)`, other than -1, is a fault and drops its choice.
+    With `quantize`, the tokens are read as f32. A group's scale is
+    `max(largest magnitude, 1e-10) / 448`. An element x becomes `x / scale`, clamped to ±448
+    and rounded to nearest even. A row's last group may be short. A NaN makes its group's
+    scale and elements NaN, and an infinity makes the scale infinite and itself NaN.
+
+    Faults: an expert outside `[0, E)`, other than -1, is a fault and drops its choice. With
+    `expert_map` that holds for the map's entries that are chosen, and a choice must be an
+    index of the map, or -1.
 
     Constraints:
     - (C1) `tokens` is `[T, H]` and `experts` is `[T, K]`.
     - (C2) `num_experts` is from 0 to 2^31 - 1, and `align` from 1 to 65536.
-    - (C3) `rows` is `[A, H]`, with the element type of `tokens`. A is T × K, plus
-      E × (n - 1) with `align(n)`.
+    - (C3) `rows` is `[A, H]`, with the element type of `tokens` unless they are quantized.
+      A is T × K, plus E × (n - 1) with `align(n)`.
     - (C4) `slots` is `[T, K]`.
     - (C5) `per_expert` is `[E]`.
     - (C6) `scales` is `[T]`, `[T, S]` or `[T, S, 2]`.
-    - (C7) `row_scales` is present if and only if `scales` is. It is like `scales`, with
-      A in place of T.
+    - (C7) `row_scales` is present if and only if `scales` or `quantize` is. It is like
+      `scales`, with A in place of T. With `quantize(g)` it is `[A, ceil(H / g)]`, in f32.
     - (C8) If `slots` or `per_expert` is i32, A is at most 2^31 - 1.
+    - (C9) `expert_map` has rank 1.
+    - (C10) `quantize` is a power of two from 16 on. It excludes `scales`, and needs tokens
+      of f16, bf16, f32 or f64.
   }];
   let arguments = (ins
     Arg<Pluck_AnyTensor, "a row for each token">:$tokens,
     Arg<Pluck_IndexTensor, "each token's experts">:$experts,
     Arg<Optional<Pluck_AnyTensor>, "data that is copied with each token">:$scales,
+    Arg<Optional<Pluck_IndexTensor>, "the local number of each expert">:$expert_map,
     I64Attr:$num_experts,
     DefaultValuedAttr<I64Attr, "1">:$align,
-    DefaultValuedAttr<Pluck_Tail, "Tail::Zero">:$tail);
+    DefaultValuedAttr<Pluck_Tail, "Tail::Zero">:$tail,
+    OptionalAttr<I64Attr>:$quantize);
   let results = (outs
     Res<Pluck_AnyTensor, "the copies, grouped by expert">:$rows,
     Res<Pluck_IndexTensor, "the row number of each choice">:$slots,
@@ -130,6 +145,8 @@ def Pluck_MoEDispatchOp : Pluck_Operator<"moe_dispatch"> {
   let assemblyFormat = [{
     $tokens `,` $experts `num_experts` `(` $num_experts `)`
     oilist(`scales` `(` $scales `:` type($scales) `)`
+      | `expert_map` `(` $expert_map `:` type($expert_map) `)`
+      | `quantize` `(` $quantize `)`
       | `align` `(` $align `)`
       | `tail` `(` $tail `)`)
     attr-dict `:` type($tokens) `,` type($experts) `->` type($rows) `,`
@@ -139,7 +156,7 @@ def Pluck_MoEDispatchOp : Pluck_Operator<"moe_dispatch"> {
     OpBuilder<(ins "Value":$tokens, "Value":$experts, "int64_t":$numExperts,
       CArg<"const MoEDispatchClauses &", "{}">:$clauses)>];
   let extraClassDeclaration = [{
-    enum Fault : uint8_t { BadExpert };
+    enum Fault : uint8_t { BadExpert, BadLocalExpert };
   }];
 }
 

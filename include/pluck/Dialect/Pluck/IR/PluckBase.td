@@ -32,6 +32,7 @@ def Pluck_Dialect : Dialect {
     void registerHostOps();
     void registerMoEOps();
     void registerProgramAttrs();
+    void registerSampleOps();
     void registerTopKOps();
   }];
 }

@@ -12,6 +12,7 @@
 #include "pluck/Dialect/Pluck/IR/BagOps.h"
 #include "pluck/Dialect/Pluck/IR/EmbeddingOps.h"
 #include "pluck/Dialect/Pluck/IR/MoEOps.h"
+#include "pluck/Dialect/Pluck/IR/SampleOps.h"
 #include "pluck/Dialect/Pluck/IR/TopKOps.h"
 
 #endif // PLUCK_DIALECT_PLUCK_IR_PLUCKOPS_H

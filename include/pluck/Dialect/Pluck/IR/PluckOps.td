@@ -12,6 +12,7 @@ include "pluck/Dialect/Pluck/IR/AttentionOps.td"
 include "pluck/Dialect/Pluck/IR/BagOps.td"
 include "pluck/Dialect/Pluck/IR/EmbeddingOps.td"
 include "pluck/Dialect/Pluck/IR/MoEOps.td"
+include "pluck/Dialect/Pluck/IR/SampleOps.td"
 include "pluck/Dialect/Pluck/IR/TopKOps.td"
 
 #endif // PLUCK_DIALECT_PLUCK_IR_PLUCKOPS_TD

@@ -29,8 +29,13 @@ static LogicalResult verifyAsPublicOp(DispatchOp op) {
                             << op.getKindAttr();
   Block block;
   OperationState state(op.getLoc(), *name);
-  for (Type type : op.getInputs().getTypes())
+  for (Type type : op.getInputs().getTypes()) {
+    if (!isa<ShapedType>(type) && op.computes<SampleOp>())
+      type = RankedTensorType::get(ShapedType::kDynamic,
+                                   type.isIndex() ? Builder(op).getI64Type()
+                                                  : type);
     state.addOperands(block.addArgument(asTensor(type), op.getLoc()));
+  }
   for (Type type :
        op.getOutputs().drop_back(op.getFusedOutputs().size()).getTypes())
     state.addTypes(asTensor(type));
@@ -69,7 +74,7 @@ LogicalResult DispatchOp::verify() {
         memref && !memref.getLayout().isIdentity() && !takesViews())
       return emitOpError() << "requires dense memrefs, but found " << type;
   bool loads = !getLoad().empty(), stores = !getStore().empty();
-  if ((loads && !computes<TopKOp>()) ||
+  if ((loads && !takesLoad()) ||
       (stores && !computes<TopKOp>() && !computes<MoECombineOp>()))
     return emitOpError() << "takes no " << (loads ? "load" : "store")
                          << " region for " << getKindAttr();

@@ -21,13 +21,14 @@ def Pluck_DispatchOp : Pluck_Op<"dispatch", [
     Computes the op named `kind`, on tensors or on dense memrefs. `inputs` are
     that op's operands, `clauses` are its properties, and `outputs` receive its
     results. An op that updates a table finds it in its first output, and
-    takes only sizes from its first input.
+    takes only sizes from its first input. For `pluck.sample`, a scalar may stand
+    for a tensor that has that number in every row.
 
     The regions hold fused neighbours. They may use scalars from outside, and read
     elements of outside tensors.
 
-    - `load` is for `pluck.top_k`. It takes the indices of a score and yields it.
-      The first input then gives only its sizes.
+    - `load` is for `pluck.top_k` and `pluck.sample`. It takes the indices of a score
+      and yields it. The first input then gives only its sizes.
     - `store` is for `pluck.top_k` and `pluck.moe_combine`. It takes an element of
       each of the op's results and then their indices, and yields an element for
       each further output. Bit i of `softmaxes` asks for a softmax along the last
@@ -62,8 +63,9 @@ def Pluck_DispatchOp : Pluck_Op<"dispatch", [
     }
     bool writes(unsigned output) { return (getUnwritten() >> output & 1) == 0; }
     bool takesSoftmax(unsigned output) { return (getSoftmaxes() >> output & 1) != 0; }
+    bool takesLoad() { return getKind() == "pluck.top_k" || getKind() == "pluck.sample"; }
     /// Whether its memrefs may be the strided ones of `pluck.view`.
-    bool takesViews() { 
+    bool takesViews() {
       return getKind() == "pluck.selected_attention" || getKind() == "pluck.sparse_attention";
     }
 

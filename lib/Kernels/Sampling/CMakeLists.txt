@@ -1,0 +1,7 @@
+target_sources(PluckKernels PRIVATE
+  Passes.cpp
+  Plan.cpp
+  Row.cpp
+  Sample.cpp
+  Survey.cpp
+  )
