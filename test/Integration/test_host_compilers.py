@@ -20,7 +20,7 @@ TO_LLVM = """--one-shot-bufferize=bufferize-function-boundaries --scf-forall-to-
     --arith-expand --convert-to-llvm --reconcile-unrealized-casts"""
 TILES = {"top_k": [2, 2], "lookup": [2, 2, 3], "gate": [4], "weights_grad": [2], "combine": [2, 3]}
 TILES |= dict.fromkeys(["lookup_grad", "update", "bag", "bag_grad", "combine_grad"], (0, 3))
-TILES |= dict.fromkeys(["attention", "attention_grad", "selected"], (2, 2))
+TILES |= dict.fromkeys(["attention", "attention_grad", "selected"], (2, 2)) | {"sample": (4,)}
 
 
 def stock(tool, text, *flags):

@@ -33,7 +33,8 @@ def _masked(fill: float) -> Maker:
 
 
 def _one_hot(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
-    return np.float32(20) * (np.arange(shape[-1]) == rng.integers(shape[-1], size=(*shape[:-1], 1)))
+    hot = np.arange(shape[-1]) == rng.integers(shape[-1], size=(*shape[:-1], 1))
+    return np.where(hot, np.float32(20), np.float32(0))
 
 
 # The same for sampling.

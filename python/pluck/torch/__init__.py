@@ -139,8 +139,8 @@ def sample(
         )
 
     given = (choose_uniform(logits, uniform, generator), temperature, top_k, top_p, min_p)
-    clauses = [for_each_row(name, x) for name, x in zip(NAMES, given, strict=True)]
-    results = _draw(logits, *clauses, index_dtype)
+    clauses = {name: for_each_row(name, x) for name, x in zip(NAMES, given, strict=True)}
+    results = _draw(logits, **clauses, index_dtype=index_dtype)
     return results if return_cutoffs else results[0]
 
 

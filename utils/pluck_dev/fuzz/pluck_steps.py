@@ -170,7 +170,7 @@ def sample(b: Builder) -> None:
     logits = b.tensor(FLOATS, [None, None])
     rows = logits.shape[0]
     uniform = b.argument(b.numbers.random(rows, np.float32))
-    temperature = b.argument(b.numbers.choice(np.float32([0, np.inf]), rows))
+    temperature = b.argument(b.numbers.choice(np.array([0, np.inf], np.float32), rows))
     top_k = b.ids([rows], logits.shape[1] + 1)
 
     def run(x: Array, u: Array, t: Array, k: Array) -> list[Array]:
