@@ -1,5 +1,6 @@
 add_pluck_library(PluckBuilder
   ControlFlow.cpp
+  Picker.cpp
   Rules/AdditiveMask.cpp
   Rules/Norm.cpp
   Rules/Sampling.cpp

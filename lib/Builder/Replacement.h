@@ -31,9 +31,24 @@ public:
                 replaced->getIterator());
   }
 
-  bool reportsFaults() const { return faultSite != 0; }
+  bool reportsFaults() const { return faultSite != 0 || pickedSite; }
   /// The site of fault number `kind` of the op.
-  int64_t getFaultSite(int kind) const { return faultSite + kind; }
+  Int getFaultSite(int kind) {
+    return pickedSite ? Int(*this, pickedSite) + kind : i64(faultSite + kind);
+  }
+  /// For a batch, whose first site is that of a member. It may be 0 for none.
+  void setFaultSite(const Int &site) {
+    pickedSite = reportsAny && site.known() != 0 ? site.get() : nullptr;
+  }
+  /// A float clause in `type`. Without the clause it is 1.
+  Float getNumber(OpFoldResult clause, Type type) {
+    if (auto value = dyn_cast_if_present<Value>(clause))
+      return Float(*this, value).to(type);
+    return real(
+        type, clause
+                  ? cast<FloatAttr>(cast<Attribute>(clause)).getValueAsDouble()
+                  : 1);
+  }
 
 protected:
   Operation *replaced;
@@ -43,6 +58,7 @@ protected:
 private:
   Operation *before;
   int64_t faultSite = 0;
+  Value pickedSite;
 };
 
 } // namespace mlir::pluck::kernels

@@ -71,6 +71,8 @@ Tensor TensorBuilder::scratch(Type element, ArrayRef<Int> sizes) {
 }
 
 Tensor TensorBuilder::emptyResult(unsigned number) {
+  if (!destinations.empty())
+    return {*this, destinations[number]};
   auto op = cast<OperatorInterface>(replaced);
   SmallVector<OpFoldResult> sizes = reifyResultSizes(*this, op)[number];
   return {*this, tensor::EmptyOp::create(*this, op->getResult(number).getType(),
@@ -321,7 +323,7 @@ void TensorBuilder::reportFault(const Pred &broken, int kind,
   when(broken, [&] {
     func::CallOp::create(
         *this, kReportFaultFunction, TypeRange(),
-        ValueRange{i64(getFaultSite(kind)).get(), position.get(), value.get()});
+        ValueRange{getFaultSite(kind).get(), position.get(), value.get()});
   });
 }
 

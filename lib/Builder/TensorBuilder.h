@@ -110,6 +110,8 @@ public:
 
   /// Whether the code is for a CPU, and may name buffers to prefetch from them.
   bool prefetches = false;
+  /// If there are any, `emptyResult` gives these.
+  SmallVector<Value> destinations;
 };
 
 /// Lets `build` work just before `op`, and then tells the rewriter's listener

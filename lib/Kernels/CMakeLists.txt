@@ -1,6 +1,7 @@
 pluck_embed_text(Tuning/Defaults.json Defaults.inc)
 
 add_pluck_library(PluckKernels
+  Launch/Batch.cpp
   Launch/Buffer.cpp
   Launch/Host.cpp
   Launch/Kernel.cpp

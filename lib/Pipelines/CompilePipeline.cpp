@@ -46,7 +46,8 @@ static void addTensorPasses(OpPassManager &pm,
       createInsertShapeChecksPass({/*onlySharded=*/true}));
   pm.addPass(createPartitionPass());
   pm.addPass(createLowerCollectivesPass());
-  pm.addPass(createLowerToElementsPass({/*keepProducts=*/true}));
+  pm.addPass(createLowerToElementsPass(
+      {/*keepProducts=*/true, /*insertParts=*/options.fuse}));
   pm.addPass(createCheckProgramPass());
   pm.addPass(createDescribeProgramPass(
       {options.target, options.prefix, options.header, options.native,
@@ -58,13 +59,17 @@ static void addTensorPasses(OpPassManager &pm,
   if (options.fuse) {
     pm.addPass(createFuseElementsPass({options.remarks}));
     addCleanUp(pm);
+    pm.addPass(createFuseTablesPass({options.remarks}));
   }
 }
 
 static void addBufferPasses(OpPassManager &pm,
-                            const CompilePipelineOptions &options) {
+                            const CompilePipelineOptions &options,
+                            bool batches) {
   pm.addPass(createCanonicalizerPass());
   pm.addNestedPass<func::FuncOp>(createVerifyBuffersPass());
+  if (batches)
+    pm.addPass(createBatchTablesPass({options.remarks}));
   pm.addPass(createEmitCollectivesPass());
   pm.addPass(createPoolConstantsPass({options.weights}));
 }
@@ -77,7 +82,7 @@ static void addGPUPasses(OpPassManager &pm, const Chip &chip,
     pm.addPass(createFuseRowsPass({options.remarks}));
   }
   pm.addPass(createBufferizePass());
-  addBufferPasses(pm, options);
+  addBufferPasses(pm, options, /*batches=*/options.fuse);
   pm.addPass(
       createEmitKernelsPass({chip.name.str(), /*reportFaults=*/true,
                              options.remarks, llvm::to_vector(options.tune)}));
@@ -91,11 +96,19 @@ static void addCPUPasses(OpPassManager &pm,
                          const CompilePipelineOptions &options) {
   if (options.fuse)
     pm.addPass(createFuseDispatchesPass({options.remarks}));
-  pm.addPass(createConvertPluckToLinalgPass(
-      {/*reportFaults=*/true, /*prefetch=*/true}));
-  pm.addPass(createBufferizePass());
+  auto addLowering = [&] {
+    pm.addPass(createConvertPluckToLinalgPass(
+        {/*reportFaults=*/true, /*prefetch=*/true}));
+    pm.addPass(createBufferizePass());
+  };
+  addLowering();
+  if (options.fuse) {
+    pm.addNestedPass<func::FuncOp>(createVerifyBuffersPass());
+    pm.addPass(createBatchTablesPass({options.remarks, /*elements=*/false}));
+    addLowering();
+  }
   pm.addPass(createCSEPass());
-  addBufferPasses(pm, options);
+  addBufferPasses(pm, options, /*batches=*/false);
   pm.addPass(createPlanWorkspacePass());
   pm.addPass(createSplitCPUModulePass());
   OpPassManager &code = pm.nest<ModuleOp>();

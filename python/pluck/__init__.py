@@ -8,6 +8,8 @@ gives the kind of its first argument. `pluck.torch` has the same functions as cu
 from ._attention import selected_attention, sparse_attention, sparse_attention_grad
 from ._deploy import deploy
 from ._embeddings import (
+    embedding_adagrad,
+    embedding_adagrad_,
     embedding_bag,
     embedding_bag_grad,
     embedding_bag_sparse_grad,
@@ -45,6 +47,8 @@ __all__ = [
     "check",
     "compile",
     "deploy",
+    "embedding_adagrad",
+    "embedding_adagrad_",
     "embedding_bag",
     "embedding_bag_grad",
     "embedding_bag_sparse_grad",

@@ -66,7 +66,8 @@ class Body:
 
     text: str
     results: list[Value]
-    in_place: bool = False
+    # So many of the first arguments are changed in place, into the first results.
+    in_place: int = 0
     # Arguments whose types differ from those they came with.
     retyped: list[Value] = field(default_factory=list)
     # Results that have the first argument's unsigned type, which the text takes as signless.
@@ -132,7 +133,8 @@ def _write_function(arguments: list[Value], body: Body) -> str:
     views = [retyped.get(x.name, x).as_view() for x in arguments[: body.views]]
     declared[: body.views] = [parameters for parameters, _ in views]
     text = "".join(definition for _, definition in views) + body.text
-    declared[0] += " {pluck.in_place = 0}" * body.in_place
+    for i in range(body.in_place):
+        declared[i] += f" {{pluck.in_place = {i}}}"
     names = ", ".join(f"%r{i}" for i in range(len(body.results)))
     types = ", ".join(
         str(x.signless() if i in body.unsigned else x) for i, x in enumerate(body.results)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TypeVar
 
-from ._dispatch import Body, Value, dispatched, op, run
+from ._dispatch import Body, Single, Value, dispatched, op, run
 
 T = TypeVar("T")
 Optional = Value | None
@@ -124,6 +124,23 @@ def _update(
     return Body(body.text, body.results, in_place, [scale] if scale else [])
 
 
+def _adagrad(
+    table: Value,
+    state: Value,
+    ids: Value,
+    grad: Value,
+    rate: Value,
+    offset: Optional,
+    eps: float,
+    in_place: bool,
+) -> Body:
+    operands = [table, state, ids, grad]
+    body = op(
+        "embedding_adagrad", operands, [table, state], rate=rate, eps=float(eps), offset=offset
+    )
+    return replace(body, in_place=2 * in_place)
+
+
 @dispatched
 def embedding_lookup(
     table: T,
@@ -176,8 +193,13 @@ def embedding_bag(
     weights: T | None = None,
     offset: int | None = None,
     padding_idx: int | None = None,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
 ) -> T:
-    """For each bag b, the "sum", "mean" or "max" of rows `ids[offsets[b] : offsets[b + 1]]`."""
+    """For each bag b, the "sum", "mean" or "max" of rows `ids[offsets[b] : offsets[b + 1]]`.
+
+    The last two arguments affect only PyTorch's gradient.
+    """
     return run(_bag, (table, ids, offsets, weights), (offset,), (mode, padding_idx))
 
 
@@ -264,3 +286,23 @@ def embedding_update_(
 ) -> None:
     """The same in place. Autograd does not see the update of a parameter."""
     run(_update, (table, ids, values), (scale, offset), (mode, True))
+
+
+@dispatched
+def embedding_adagrad(
+    table: T, state: T, ids: T, grad: T, rate: float, eps: float = 1e-10, offset: int | None = None
+) -> tuple[T, T]:
+    """Copies of the table and its state after a step of Adagrad. -1 is skipped.
+
+    The state is float32. With a number for each row in place of each element, the step is
+    row-wise. `rate` is rounded to float32, whatever the table's type.
+    """
+    return run(_adagrad, (table, state, ids, grad), (Single(rate), offset), (eps, False))
+
+
+@dispatched
+def embedding_adagrad_(
+    table: T, state: T, ids: T, grad: T, rate: float, eps: float = 1e-10, offset: int | None = None
+) -> None:
+    """The same in place. Autograd does not see the update of a parameter."""
+    run(_adagrad, (table, state, ids, grad), (Single(rate), offset), (eps, True))

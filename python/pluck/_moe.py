@@ -110,6 +110,8 @@ def moe_dispatch(
     `expert_map` gives each expert's local number, or -1. With `quantize`, the rows are
     float8_e4m3fn, and each group of that many elements has a scale.
     """
+    if isinstance(quantize, bool):
+        raise TypeError("moe_dispatch requires quantize to be a group's size, such as 128, or None")
     return run(_dispatch, (tokens, experts, scales, expert_map), (), (num_experts, align, quantize))
 
 

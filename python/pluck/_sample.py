@@ -80,6 +80,9 @@ def check_top_k(k: Any) -> int:
 def compute(logits: Any, given: tuple[Any, ...], index_dtype: str, with_cutoffs: bool) -> Any:
     """`given` has a number, a tensor or None for each of `NAMES`."""
     tensors = [None if isinstance(x, numbers.Real) else x for x in given]
+    for name, x in zip(NAMES, tensors, strict=True):
+        if isinstance(x, list | tuple | str):
+            raise TypeError(f"sample requires {name} to be a number or a tensor, but found {x!r}")
     scalars = [
         None if x is tensor else check_top_k(x) if name == "top_k" else Single(x)
         for name, x, tensor in zip(NAMES, given, tensors, strict=True)
@@ -100,6 +103,11 @@ def choose_uniform(logits: Any, uniform: Any, generator: Any) -> Any:
         device = logits.device if is_torch else "cpu"
         options = {} if generator is None else {"generator": generator}
         return torch.rand(logits.shape[:1], dtype=torch.float32, device=device, **options)
+    if not isinstance(generator, np.random.Generator | np.random.RandomState | None):
+        raise ArgumentError(
+            f"sample requires one generator of PyTorch or NumPy, but found {generator!r}. "
+            "For a stream of each request's own, give uniform"
+        )
     kind = KINDS[type(logits)]
     if kind.gpu(logits) != CPU:
         raise ArgumentError("on a GPU, sample requires uniform, or else PyTorch's generator")

@@ -10,7 +10,7 @@ import numpy as np
 
 import pluck
 
-from . import _native, _transforms
+from . import _native, _tables, _transforms
 from ._arrays import ELEMENTS, KINDS, is_tensor_of
 from ._dispatch import needs_dispatcher
 
@@ -25,6 +25,15 @@ def _renorm(weight: Any, ids: Any, max_norm: float, norm_type: float) -> None:
         pluck.embedding_renorm_(table, ids, max_norm, norm_type)
 
 
+def _find_padding(weight: Any, padding_idx: int | None) -> int | None:
+    """A negative one counts from the table's end."""
+    if padding_idx is None:
+        return None
+    if not -weight.shape[0] <= padding_idx < weight.shape[0]:
+        raise pluck.ArgumentError(f"requires padding_idx to name a row, but found {padding_idx}")
+    return padding_idx + weight.shape[0] if padding_idx < 0 else padding_idx
+
+
 def embedding(
     input: T,
     weight: Any,
@@ -35,15 +44,44 @@ def embedding(
     sparse: bool = False,
 ) -> T:
     """`torch.nn.functional.embedding`. As there, `max_norm` changes `weight` in place."""
-    if padding_idx is not None:
-        if not -weight.shape[0] <= padding_idx < weight.shape[0]:
-            raise pluck.ArgumentError(
-                f"requires padding_idx to name a row, but found {padding_idx}"
-            )
-        padding_idx %= weight.shape[0]
+    padding_idx = _find_padding(weight, padding_idx)
     if max_norm is not None:
         _renorm(weight, input, max_norm, norm_type)
     return pluck.embedding_lookup(weight, input, None, padding_idx, scale_grad_by_freq, sparse)
+
+
+def embedding_bag(
+    input: Any,
+    weight: T,
+    offsets: Any = None,
+    max_norm: float | None = None,
+    norm_type: float = 2,
+    scale_grad_by_freq: bool = False,
+    mode: str = "mean",
+    sparse: bool = False,
+    per_sample_weights: Any = None,
+    include_last_offset: bool = False,
+    padding_idx: int | None = None,
+) -> T:
+    """`torch.nn.functional.embedding_bag`. As there, `max_norm` changes `weight` in place."""
+    padding_idx, weights = _find_padding(weight, padding_idx), per_sample_weights
+    if weights is not None and weights.shape != input.shape:
+        raise pluck.ArgumentError(
+            f"requires per_sample_weights to have the shape of input, {tuple(input.shape)}, "
+            f"but found {tuple(weights.shape)}"
+        )
+    if getattr(input, "is_nested", False) and offsets is None:
+        ids, offsets = input.values(), input.offsets()
+        weights = None if weights is None else weights.values()
+    else:
+        ids, offsets = _tables.flatten_bags(input, offsets)
+        weights = None if weights is None else weights.reshape(-1)
+        if input.ndim == 2 or not include_last_offset:
+            offsets = _tables.end_offsets(ids, offsets)
+    if max_norm is not None:
+        _renorm(weight, ids, max_norm, norm_type)
+    clauses = (mode, weights, None, padding_idx, scale_grad_by_freq, sparse)
+    return pluck.embedding_bag(weight, ids, offsets, *clauses)
 
 
 def sparse_attention(
@@ -269,9 +307,13 @@ def top_k_top_p_sampling_from_logits(
         if x is not None and x is not False:
             raise pluck.ArgumentError(f"does not support {name}")
     if seed is not None or offset is not None:
+        if generator is not None:
+            raise pluck.ArgumentError("requires either seed or generator, but found both")
         generator = _seeded_generator(logits, seed, offset)
     index_dtype = "int32"
     if indices is not None:
+        filters = {"top_k": top_k, "top_p": top_p}
+        _check_rows(logits, **{name: x for name, x in filters.items() if getattr(x, "ndim", 0)})
         index_dtype = ELEMENTS[KINDS[type(indices)].element(indices)][0]
         logits = pluck.embedding_lookup(logits, indices)
         top_k, top_p = (x[indices] if getattr(x, "ndim", 0) else x for x in (top_k, top_p))

@@ -202,6 +202,25 @@ def update(target, table, ids, values, mode, *, scale=None, offset=None, **how):
     return outcome
 
 
+def adagrad(target, table, state, ids, grad, rate, *, eps=None, offset=None, **how):
+    outcome = _call(
+        target,
+        "embedding_adagrad",
+        {"table": table, "state": state, "ids": ids, "grad": grad},
+        [(element_name(table.dtype), table.shape), ("f32", state.shape)],
+        {"rate": rate, "eps": eps, "offset": offset},
+        **how,
+    )
+    rows = reference.find_rows(ids, len(table), offset, padding_idx=-1)
+    flat, offsets = grad.reshape(ids.size, table.shape[1]), np.arange(ids.size + 1)
+    touched, sums = reference.table_gradient(flat, rows, offsets)
+    exact = reference.step(table, state, touched, sums, rate, eps or 1e-10)
+    for found, old, wanted in zip(outcome.results, (table, state), exact, strict=True):
+        assert_same(np.delete(found, touched, 0), np.delete(old, touched, 0))
+        assert_summed(found, wanted, 1 + np.abs(wanted), sums=1e-5)
+    return outcome
+
+
 def combine(target, rows, slots, weights=None, *, with_gradients=False, **how):
     element, shape = element_name(rows.dtype), (len(slots), rows.shape[1])
     found, offsets = (

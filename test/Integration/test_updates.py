@@ -58,6 +58,31 @@ def test_add(target, element, in_place, offset):
         )
 
 
+@pytest.mark.parametrize(
+    ("element", "rank", "in_place", "offset"),
+    [("f32", 2, 2, None), ("f16", 1, 0, -3), ("f32", 1, 2, None)],
+)
+def test_adagrad(target, element, rank, in_place, offset):
+    rng = np.random.default_rng(1)
+    for count, width in [(0, 4), (9, 0), (200, 5), (900, 64), (70, 264), (70, 515)]:
+        ids = np.minimum(rng.zipf(1.4, (count, 2)), 20) - 2
+        table, grad = normal(rng, [(20, width), (count, 2, width)], element)
+        state = 0.5 + rng.random(table.shape[:rank], np.float32)
+        checks.adagrad(
+            target, table, state, ids, grad, 0.25, eps=1e-3, in_place=in_place, offset=offset
+        )
+
+
+def test_adagrad_by_hand(target):
+    """From a state of 0, each element moves by the rate. A gradient of 0 moves nothing."""
+    table, state = np.ones((3, 2), np.float32), np.zeros((3, 2), np.float32)
+    ids, grad = np.array([2, 7, 2]), np.array([[1, 0], [5, 5], [2, 0]], np.float32)
+    outcome = checks.adagrad(
+        target, table, state, ids, grad, 0.5, fault="holds 7 at position 1", static=True
+    )
+    assert [x[2].tolist() for x in outcome.results] == [[0.5, 1], [9, 0]]
+
+
 @pytest.mark.parametrize(("element", "in_place"), [("f16", False), ("ui8", True), ("f64", True)])
 def test_set_keeps_the_last(target, element, in_place):
     rng = np.random.default_rng(2)

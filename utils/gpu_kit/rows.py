@@ -7,7 +7,7 @@ from collections.abc import Callable
 import torch
 from torch.nn import functional
 
-from workloads.embedding import SGD_RATE
+from workloads import tables
 from workloads.moe import QUANTIZED_GROUP
 from workloads.shape import Shape
 
@@ -22,8 +22,28 @@ def _lookup_grad(shape: Shape, grad: Tensor, ids: Tensor) -> list[Tensor]:
     return [torch.ops.aten.embedding_dense_backward(grad, ids, shape.sizes[0], -1, False)]
 
 
-def _sgd_step(_: Shape, table: Tensor, ids: Tensor, grad: Tensor) -> list[Tensor]:
-    return [table.index_add_(0, ids, grad, alpha=-SGD_RATE)]
+def _tables(shape: Shape, *inputs: Tensor) -> list[Tensor]:
+    each = tables.group(shape, inputs)
+    return [torch.cat([_bag(shape, table, ids, offsets)[0] for table, _, ids, offsets in each], 1)]
+
+
+def _table_step(shape: Shape, *inputs: Tensor) -> list[Tensor]:
+    """As PyTorch's optimizers take a sparse gradient: only Adagrad first sums an id's rows."""
+    results, column = [], 0
+    for table, state, ids, offsets in tables.group(shape, inputs):
+        rows = inputs[-1][:, column : column + table.shape[1]]
+        column += table.shape[1]
+        if offsets is not None:
+            rows = rows.repeat_interleave(offsets.diff(), 0, output_size=len(ids))
+        if state is not None:
+            entries = (ids[None].long(), rows, table.shape)
+            sums = torch.sparse_coo_tensor(*entries, check_invariants=False).coalesce()
+            ids, rows = sums.indices()[0], sums.values()
+            state.index_add_(0, ids, rows.square() if state.dim() == 2 else rows.square().mean(1))
+            rows = rows / (state[ids].sqrt().view(len(ids), -1) + 1e-10)
+        results.append(table.index_add_(0, ids, rows, alpha=-tables.RATE))
+        results += [] if state is None else [state]
+    return results
 
 
 def _table_ops(
@@ -118,7 +138,8 @@ def _scans(_: Shape, x: Tensor, *_starts: Tensor) -> list[Tensor]:
 FUNCTIONS: dict[str, Callable[..., list[Tensor]]] = {
     "bag": _bag,
     "lookup_grad": _lookup_grad,
-    "sgd_step": _sgd_step,
+    "tables": _tables,
+    "table_step": _table_step,
     "table_ops": _table_ops,
     "gate": _gate,
     "softmax_gate": _softmax_gate,

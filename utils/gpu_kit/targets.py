@@ -88,6 +88,13 @@ TARGETS = [
         "PyTorch",
         2,
     ),
+    Target("Bags of 26 tables: share of a copy's bandwidth", ["tables"], "copy", 0.85),
+    Target(
+        "A step of SGD or Adagrad, on 1 and 26 tables: speed over PyTorch's",
+        ["sgd-step", "adagrad-step", "tables-step"],
+        "PyTorch",
+        3,
+    ),
     Target(
         "Attention on block patterns: TFLOP/s", ["attention-bigbird", "attention-window"], "", 300
     ),

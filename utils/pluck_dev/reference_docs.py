@@ -118,10 +118,12 @@ def _describe_op(section: str, op: Any, records: dict[str, Any]) -> str:
     """Leaves out the generic form's attributes, and adds what each operand and result means."""
     section = re.sub(r"Syntax:\n\n```.*?```|#### Attributes:.*?</table>", "", section, flags=re.S)
     section = re.sub(r"\| Description \|\n.*", "| Meaning | Elements |\n|---|---|---|", section)
+    description, heading, tables = section.partition("#### Operands")
     for value, name in op["arguments"]["args"] + op["results"]["args"]:
         if "OpVariable" in records[value["def"]]["!superclasses"]:
             meaning = records[value["def"]]["summary"]
-            section = section.replace(f"\n| `{name}` | ", f"\n| `{name}` | {meaning} | ")
+            tables = tables.replace(f"\n| `{name}` | ", f"\n| `{name}` | {meaning} | ")
+    section = description + heading + tables
     return re.sub(r"(?:dense tensor \(.*?\)|ranked tensor) of (.*) values", r"\1", section)
 
 

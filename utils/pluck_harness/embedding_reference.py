@@ -86,3 +86,18 @@ def set_rows(table: Array, rows: Array, values: Array) -> Array:
         if row >= 0:
             bits(result)[row] = value
     return result
+
+
+def step(
+    table: Array, state: Array | None, touched: Array, sums: Array, rate: float, eps: float = 1e-10
+) -> list[Array]:
+    """The table after SGD, or the table and its state after Adagrad."""
+    table = table.astype(np.float64)
+    if state is None:
+        table[touched] -= rate * sums
+        return [table]
+    state = state.astype(np.float64)
+    state[touched] += (sums**2).sum(1) / max(sums.shape[1], 1) if state.ndim == 1 else sums**2
+    divisors = np.sqrt(state[touched]) + eps
+    table[touched] -= rate * sums / (divisors[:, None] if state.ndim == 1 else divisors)
+    return [table, state]

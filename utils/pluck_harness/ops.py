@@ -13,15 +13,16 @@ def function(
     clauses: str,
     named: Mapping[str, Type | None],
     results: list[Type],
-    in_place: bool = False,
+    in_place: int = 0,
 ) -> str:
     """`named` are the clauses that take a value. Those that are None are left out.
 
-    With `in_place`, the result takes the first operand's place.
+    The first `in_place` results take the places of the first operands.
     """
     present = {name: kind for name, kind in named.items() if kind}
     declared = [f"%{name}: {kind}" for name, kind in {**operands, **present}.items()]
-    declared[0] += " {pluck.in_place = 0}" * in_place
+    for i in range(in_place):
+        declared[i] += f" {{pluck.in_place = {i}}}"
     arguments = ", ".join(declared)
     values = [f"{n}(%{n})" if t.shape is None else f"{n}(%{n} : {t})" for n, t in present.items()]
     # k and rows are required, so they come first either way.

@@ -1,9 +1,9 @@
 """The shapes that the bench, the GPU kit and the tests run, with their programs and inputs."""
 
-from . import attention, decoding, elements, embedding, moe, ranges, sampling, top_k
+from . import attention, decoding, elements, embedding, moe, ranges, sampling, tables, top_k
 from .shape import Shape
 
-FAMILIES = (top_k, sampling, embedding, moe, attention, decoding, elements)
+FAMILIES = (top_k, sampling, embedding, tables, moe, attention, decoding, elements)
 
 # The shapes of real models, with their budgets.
 BENCH: list[Shape] = [shape for family in FAMILIES for shape in family.BENCH]

@@ -6,12 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from pluck_harness import ops
 from pluck_harness.types import Type
 
 from .shape import Shape, Signature, Source, Workload, i32, one_launch, sizes_of
-
-SGD_RATE = 0.5
 
 
 def _draw_ids(shape: Shape, source: Source, ids: Type) -> Any:
@@ -85,21 +82,6 @@ def _make_lookup_grad(shape: Shape, source: Source, grad: Type, ids: Type) -> li
     return [source.normal(grad), chosen.astype(np.int32)]
 
 
-def _sign_sgd_step(s: Shape, rows: int, width: int, ids: int) -> Signature:
-    """A sparse gradient and an update in place. The floor is for distinct ids."""
-    inputs = s.tensor(rows, width), i32(ids)
-    return s.sign(
-        ops.sgd_step(*inputs, SGD_RATE),
-        [*inputs, s.tensor(ids, width)],
-        3 * ids * width * s.element_bytes,
-        f"{ids} ids, {rows} x {width} {s.element}",
-    )
-
-
-def _make_sgd_step(shape: Shape, source: Source, table: Type, ids: Type, grad: Type) -> list[Any]:
-    return [source.normal(table), _draw_ids(shape, source, ids), source.normal(grad)]
-
-
 def _sign_table_ops(s: Shape, rows: int, width: int, bags: int, size: int) -> Signature:
     """The remaining ops on a table, side by side. It is for checks, not for times."""
     table, ids, offsets = s.tensor(rows, width), i32(bags * size), i32(bags + 1)
@@ -126,7 +108,6 @@ def _sign_table_ops(s: Shape, rows: int, width: int, bags: int, size: int) -> Si
 LOOKUP = Workload("lookup", _sign_lookup, _make_lookup)
 BAG = Workload("bag", _sign_bag, _make_bag)
 GRADIENT = Workload("lookup_grad", _sign_lookup_grad, _make_lookup_grad)
-SGD_STEP = Workload("sgd_step", _sign_sgd_step, _make_sgd_step)
 TABLE_OPS = Workload("table_ops", _sign_table_ops, _make_bag)
 
 _BAGS = {"launches": 2, "traffic": 1.1, "issue": 30}
@@ -156,7 +137,6 @@ BENCH = [
     Shape("grad-gpt2-zipf", GRADIENT, "f32", _GPT2, _SKEWED, "Zipf"),
     Shape("grad-llama-3", GRADIENT, "bf16", _LLAMA, _SKEWED, "3 ids"),
     Shape("grad-gpt2-3", GRADIENT, "f32", _GPT2, _SKEWED, "3 ids"),
-    Shape("sgd-step", SGD_STEP, "f32", (10**6, 64, 65536)),
 ]
 SMALL = [
     Shape("narrow-rows", LOOKUP, "f16", (50, 24, 300)),

@@ -37,6 +37,10 @@ def ConvertPluckToLinalgPass : Pass<"convert-pluck-to-linalg", "::mlir::ModuleOp
     steps become `linalg.generic`. The rest becomes an `scf.forall` over rows, in which
     top-k filters by a threshold, attention runs an online softmax, and bags and gradients
     sum rows. On a fault, each op gives the result that its description states.
+
+    The dispatches of ops on tables, and their batches, are lowered once they are on memrefs.
+    A batch becomes a loop over its members. Its body is on tensors again, so it needs another
+    `--pluck-bufferize`.
   }];
   let options = [
     Option<"reportFaults", "report-faults", "bool", "false",
@@ -122,7 +126,9 @@ def LowerToElementsPass : Pluck_ElementsPass<"pluck-lower-to-elements"> {
   }];
   let options = [
     Option<"keepProducts", "keep-products", "bool", "false",
-           "Keep matrix products whole, with the transposes and broadcasts of their operands">
+           "Keep matrix products whole, with the transposes and broadcasts of their operands">,
+    Option<"insertParts", "insert-parts", "bool", "false",
+           "Make a concatenation of lookups or bags a chain of `pluck.insert`s, for `--pluck-fuse-tables`">
   ];
 }
 
@@ -140,6 +146,34 @@ def FuseElementsPass : Pluck_ElementsPass<"pluck-fuse-elements"> {
     no bit of any result.
   }];
   let options = [Pluck_RemarksOption];
+}
+
+def FuseTablesPass : Pluck_ElementsPass<"pluck-fuse-tables"> {
+  let summary = "Fuses the ops on embedding tables with their neighbours";
+  let description = [{
+    A sparse gradient whose rows only feed `pluck.embedding_adagrad`, or
+    `pluck.embedding_update` with `mode(add)`, becomes one op with it. Lookups and bags write
+    straight into a concatenation that follows. Ops on tables that occur several times in a
+    block become dispatches, for `--pluck-batch-tables`, and read a gradient that is a slice
+    of a matrix where it lies.
+  }];
+  let options = [Pluck_RemarksOption];
+}
+
+def BatchTablesPass : Pass<"pluck-batch-tables", "::mlir::ModuleOp"> {
+  let summary = "Lets independent ops on embedding tables share their launches";
+  let description = [{
+    This is horizontal fusion, on memrefs. The pass reorders each block as far as its buffers
+    allow, and gathers dispatches of one op and one element type in a
+    [`pluck.batch`](glossary.md#batch). Their sizes, their index types and most of their
+    clauses may differ. Element ops that prepare the tables' operands are batched too, if they
+    compute the same thing from different tensors.
+  }];
+  let options = [
+    Pluck_RemarksOption,
+    Option<"elements", "elements", "bool", "true", "Batch element ops too, which a CPU does not need">
+  ];
+  let dependentDialects = ["PluckDialect"];
 }
 
 def FuseDispatchesPass : Pluck_ElementsPass<"pluck-fuse-dispatches"> {

@@ -49,6 +49,14 @@ struct IdRule {
            select(i == bags, offset != ids, offset > ids);
   }
 
+  /// The rule by which a step's update takes the rows of its gradient as ids.
+  static BagOperands getUpdateClauses(const BagOperands &step) {
+    BagOperands update;
+    update.offset = step.update.offset;
+    update.skipsMinusOne = true;
+    return update;
+  }
+
   const BagOperands &op;
   /// The id of row 0, and the table's rows.
   Int first, rows;

@@ -45,6 +45,11 @@ private:
   void verbatim(const Twine &text, ValueRange arguments = {}) {
     emitc::VerbatimOp::create(builder, text.str(), arguments);
   }
+  Value declareArray(Type element, int64_t count) {
+    return emitc::VariableOp::create(
+        builder, emitc::ArrayType::get(count, convert(element)),
+        builder.getAttr<emitc::OpaqueAttr>(""));
+  }
   void setSizes(Value memref, function_ref<Value()> nextDynamic);
 
   LogicalResult copyBlock(Block &block);
@@ -120,7 +125,7 @@ void Flattener::copyLaunch(gpu::LaunchFuncOp op) {
   std::string addresses;
   SmallVector<Value> operands;
   for (Value operand : op.getKernelOperands()) {
-    addresses += "&{}, ";
+    addresses += operand.getDefiningOp<LLVM::AllocaOp>() ? "{}, " : "&{}, ";
     operands.push_back(get(operand));
   }
   Value shared = op.getDynamicSharedMemorySize();
@@ -171,6 +176,35 @@ LogicalResult Flattener::copyOp(Operation *op) {
       .Case([&](arith::ConstantOp constant) { copyConstant(constant); })
       .Case([&](RequireOp require) { copyRequire(require); })
       .Case([&](gpu::LaunchFuncOp launch) { copyLaunch(launch); })
+      .Case([&](ListOp list) {
+        MemRefType type = list.getType();
+        values.map(list,
+                   declareArray(type.getElementType(), type.getNumElements()));
+        for (auto [i, item] : llvm::enumerate(list.getItems()))
+          verbatim("{}[" + Twine(i) + "] = {};", {get(list), get(item)});
+      })
+      .Case([&](PickOp pick) {
+        Value item = emitc::SubscriptOp::create(
+            builder, cast<TypedValue<emitc::ArrayType>>(get(pick.getList())),
+            get(pick.getNumber()));
+        values.map(pick,
+                   emitc::LoadOp::create(builder, convert(pick.getType()), item)
+                       .getResult());
+      })
+      .Case([&](LLVM::AllocaOp records) {
+        std::optional<int64_t> count =
+            getConstantIntValue(records.getArraySize());
+        if (count > 0)
+          values.map(records,
+                     declareArray(records.getElemType(), count.value_or(0)));
+        else
+          result = op->emitOpError("requires a constant size");
+      })
+      .Case([&](PutOp put) {
+        Value value = get(put.getValue());
+        verbatim("memcpy({} + {}, &{}, sizeof {});",
+                 {get(put.getRecords()), get(put.getPlace()), value, value});
+      })
       .Case([&](func::CallOp call) {
         SmallVector<Value> arguments = {context};
         for (Value operand : call.getOperands())

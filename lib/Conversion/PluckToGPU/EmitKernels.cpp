@@ -6,7 +6,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/PluckToGPU/SharedKernels.h"
-#include "Dialect/Pluck/IR/PublicOps.h"
+#include "Dialect/Pluck/IR/Internal/Elements.h"
+#include "Dialect/Pluck/IR/Internal/TableOps.h"
 #include "Kernels/Emitters.h"
 #include "Kernels/Tuning/Tunables.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -72,7 +73,9 @@ static void remarkOnKernels(Operation *op, const SetVector<StringRef> &names) {
 static void emit(kernels::Host &host, Operation *op) {
   auto dispatch = dyn_cast<DispatchOp>(op);
   if (marks::kElements.isOn(op))
-    return kernels::emitElements(host, cast<linalg::GenericOp>(op));
+    return host.getBatch().pickElementOp([&](Operation *picked) {
+      kernels::emitElements(host, cast<linalg::GenericOp>(picked));
+    });
   if (marks::kProduct.isOn(op))
     return kernels::emitProduct(host, cast<linalg::LinalgOp>(op));
   if (auto scan = dyn_cast<ScanOp>(op))
@@ -81,6 +84,8 @@ static void emit(kernels::Host &host, Operation *op) {
     return kernels::emitInsert(host, insert);
   if (!dispatch)
     return emitCopy(host, op);
+  if (dispatch.computes<StepOp>())
+    return kernels::emit<StepOp>(host, dispatch);
   forEachPublicOp([&]<typename OpTy>() {
     if (dispatch.computes<OpTy>())
       kernels::emit<OpTy>(host, dispatch);
@@ -109,8 +114,15 @@ struct EmitKernels : pluck::impl::EmitKernelsPassBase<EmitKernels> {
     WalkResult walk = module.walk([&](Operation *op) -> WalkResult {
       bool computes = isa<DispatchOp, InsertOp, ScanOp>(op) ||
                       marks::kElements.isOn(op) || marks::kProduct.isOn(op);
-      if (computes || isOwnCopy(op))
+      if ((computes || isOwnCopy(op) || isa<BatchOp>(op)) &&
+          !isa<BatchOp>(op->getParentOp()))
         work.push_back(op);
+      if (isa<BatchOp>(op) &&
+          llvm::any_of(findOutsideUses(op), [](OpOperand *use) {
+            return skipViews(use->get()).getDefiningOp<memref::GetGlobalOp>();
+          }))
+        return op->emitOpError("reads a constant that has no address; run "
+                               "--pluck-pool-constants first");
       if (computes &&
           !cast<DestinationStyleOpInterface>(op).hasPureBufferSemantics())
         return op->emitOpError("is on tensors; run --pluck-bufferize first");
@@ -137,7 +149,7 @@ struct EmitKernels : pluck::impl::EmitKernelsPassBase<EmitKernels> {
       Operation *before = op->getPrevNode();
       {
         kernels::Host host(op, kernelSymbols, *target, *policies, reportFaults);
-        emit(host, op);
+        emit(host, host.getBatch().getMembers().front());
       }
       SetVector<StringRef> names;
       for (Operation *made = before ? before->getNextNode()

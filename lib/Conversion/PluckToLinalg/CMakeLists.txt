@@ -2,10 +2,13 @@ add_pluck_library(PluckToLinalg
   Attention.cpp
   AttentionGradient.cpp
   AttentionPattern.cpp
+  Batch.cpp
   Candidates.cpp
   Embedding.cpp
   EmbeddingGradient.cpp
+  EmbeddingStep.cpp
   Gate.cpp
+  GradientTerms.cpp
   Ids.cpp
   Insert.cpp
   MoE.cpp

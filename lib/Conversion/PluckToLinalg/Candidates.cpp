@@ -117,10 +117,9 @@ void Candidates::listByKey(Var<Tensor> &output) {
     b.loop<Int>(0, kept, 1, [&](const Int &i) {
       b.write(output, i, b.read(positions.get(), i));
     });
-    Int sorted =
-        radixSort(b, positions, kept, b.i64(width / 8), [&](const Int &i) {
-          return getKey(i).to(64) ^ llvm::maxIntN(width);
-        });
+    Int sorted = radixSort(
+        b, positions, kept, b.i64(width), /*digitBits=*/8,
+        [&](const Int &i) { return getKey(i).to(64) ^ llvm::maxIntN(width); });
     b.loop<Int>(sorted, sorted + kept, 1, [&](const Int &i) {
       b.write(positions, i,
               b.read(output.get(), b.readIndex(positions.get(), i)));

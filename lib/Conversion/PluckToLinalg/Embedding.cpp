@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// A bag is a sum of gathered rows. Renorm and updates go through the distinct
-// rows of the sorted ids, and write only those.
+// A bag is a sum of gathered rows. Renorm goes through the distinct
+// rows of the sorted ids, and writes only those.
 //
 //===----------------------------------------------------------------------===//
 
@@ -19,24 +19,25 @@
 namespace mlir::pluck {
 
 template <>
-SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, EmbeddingLookupOp op) {
-  Ids ids(b, BagOperands::of(op));
+SmallVector<Tensor>
+lowerTableOp<EmbeddingLookupOp>(TensorBuilder &b, const BagOperands &op,
+                                EmbeddingLookupOp::Adaptor) {
+  Ids ids(b, op);
   auto rowAt = [&](ArrayRef<Int> at) {
-    return ids.rule.getRow(b.readIndex(op.getIds(), at));
+    return ids.rule.getRow(b.readIndex(op.ids, at));
   };
   if (!b.prefetches)
-    return {b.gatherRows(b.emptyResult(0), op.getTable(), rowAt)};
-  SmallVector<Int> sizes = b.dims(op.getIds());
+    return {b.gatherRows(b.emptyResult(0), op.table, rowAt)};
+  SmallVector<Int> sizes = b.dims(op.ids);
   return b.forEachRow(
       b.emptyResult(0), static_cast<int64_t>(sizes.size()),
       [&](ArrayRef<Int> at, kernels::Registers<Tensor> &outputs) {
         Int position = b.i64(0);
         for (auto [index, size] : llvm::zip(at, sizes))
           position = position * size + index;
-        ids.prefetchAfter(position, position + 1, b.i64(0),
-                          b.dim(op.getTable(), 1));
+        ids.prefetchAfter(position, position + 1, b.i64(0), b.dim(op.table, 1));
         Int row = rowAt(at);
-        outputs[0] = b.gatherRows(outputs[0], op.getTable(),
+        outputs[0] = b.gatherRows(outputs[0], op.table,
                                   [&](ArrayRef<Int>) { return row; });
       });
 }
@@ -66,8 +67,10 @@ static Tensor reduceBags(TensorBuilder &b, const BagOperands &op) {
 }
 
 template <>
-SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, EmbeddingBagOp op) {
-  return {reduceBags(b, BagOperands::of(op))};
+SmallVector<Tensor> lowerTableOp<EmbeddingBagOp>(TensorBuilder &b,
+                                                 const BagOperands &op,
+                                                 EmbeddingBagOp::Adaptor) {
+  return {reduceBags(b, op)};
 }
 
 template <>
@@ -75,22 +78,17 @@ SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, MoECombineOp op) {
   return {reduceBags(b, BagOperands::of(op))};
 }
 
-/// The table as the op's result, before any change.
-template <typename OpTy>
-static Tensor getOldTable(TensorBuilder &b, OpTy op) {
-  return {b, b.createOrFold<tensor::CastOp>(op.getUpdated().getType(),
-                                            op.getTable())};
-}
-
 template <>
-SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, EmbeddingRenormOp op) {
-  Ids ids(b, BagOperands::of(op));
+SmallVector<Tensor>
+lowerTableOp<EmbeddingRenormOp>(TensorBuilder &b, const BagOperands &op,
+                                EmbeddingRenormOp::Adaptor clauses) {
+  Ids ids(b, op);
   using kernels::NormLimit;
-  NormLimit limit = NormLimit::of(op);
-  Type element = getElementTypeOrSelf(op.getTable());
-  Int width = b.dim(op.getTable(), 1);
+  NormLimit limit = NormLimit::of(clauses);
+  Type element = getElementTypeOrSelf(op.table);
+  Int width = b.dim(op.table, 1);
   SortedIds sorted(ids);
-  Var<Tensor> table = getOldTable(b, op);
+  Var<Tensor> table = Tensor(b, op.table);
   sorted.forEachRun([&](const Int &row, const EntryRange &) {
     auto reduceRow = [&](NormLimit::Map map, NormLimit::Combine combine) {
       Var<Float> result = b.real(getSumType(element), 0);
@@ -104,39 +102,6 @@ SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, EmbeddingRenormOp op) {
         b.write(table, {row, i},
                 scale(b.readFloat(table.get(), {row, i})).to(element).get());
       });
-    });
-  });
-  return {table};
-}
-
-template <>
-SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, EmbeddingUpdateOp op) {
-  Ids ids(b, BagOperands::of(op));
-  Type element = getElementTypeOrSelf(op.getTable());
-  Int width = b.dim(op.getTable(), 1);
-  Value values = b.flatten(op.getValues(), op.getIds().getType().getRank());
-  SortedIds sorted(ids);
-  Var<Tensor> table = getOldTable(b, op);
-  auto add = [&](const Int &row, const EntryRange &run, const Int &column) {
-    Var<Float> sum = b.real(getSumType(element), 0);
-    b.loop<Int>(run.begin, run.end, 1, [&](const Int &i) {
-      sum += b.readFloat(values, {sorted.getPosition(i), column});
-    });
-    Float old = b.readFloat(table.get(), {row, column});
-    Float scale;
-    if (op.getDynamicScale())
-      scale = Float(b, op.getDynamicScale()).to(sum.type());
-    if (FloatAttr literal = op.getStaticScaleAttr())
-      scale = b.real(sum.type(), literal.getValueAsDouble());
-    return (scale.get() ? fma(scale, sum, old) : old + sum).to(element).get();
-  };
-  sorted.forEachRun([&](const Int &row, const EntryRange &run) {
-    Int last = sorted.getPosition(run.end - 1);
-    b.loop<Int>(0, width, 1, [&](const Int &column) {
-      Value updated = op.getMode() == UpdateMode::Add
-                          ? add(row, run, column)
-                          : b.read(values, {last, column});
-      b.write(table, {row, column}, updated);
     });
   });
   return {table};

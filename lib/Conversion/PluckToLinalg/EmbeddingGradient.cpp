@@ -9,79 +9,26 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Conversion/PluckToLinalg/Ids.h"
+#include "Conversion/PluckToLinalg/GradientTerms.h"
 #include "Conversion/PluckToLinalg/Lowerings.h"
 #include "Conversion/PluckToLinalg/RowSums.h"
-#include "Conversion/PluckToLinalg/Selection.h"
 
 namespace mlir::pluck {
-
-/// For each bag, the ids in it that have a row.
-static Value countRows(TensorBuilder &b, const Ids &ids) {
-  return b.tabulate(ids.bags, [&](const Int &bag) {
-    Var<Int> count = b.i64(0);
-    EntryRange range = ids.getRange(bag);
-    b.loop<Int>(range.begin, range.end, 1, [&](const Int &position) {
-      count += (ids.readRow(position) >= 0).to<Int>(64);
-    });
-    return Int(count);
-  });
-}
-
-/// For each bag and column, the first position that holds the maximum.
-static Value findWinners(TensorBuilder &b, const Ids &ids) {
-  Value table = ids.op.table;
-  Type element = getElementTypeOrSelf(table);
-  return b
-      .generate(
-          b.scratch(b.getI64Type(), b.dims(ids.op.grad)),
-          [&](ArrayRef<Int> at, Value) {
-            Var<Int> winner = b.i64(-1);
-            Var<UInt> best = b.bits(APInt(element.getIntOrFloatBitWidth(), 0));
-            EntryRange range = ids.getRange(at[0]);
-            b.loop<Int>(range.begin, range.end, 1, [&](const Int &position) {
-              Int row = ids.readRow(position);
-              b.when(row >= 0, [&] {
-                UInt x = b.readBits(table, {row, at[1]});
-                Pred wins =
-                    (winner < 0) | beats(x, best, element, b.boolean(false));
-                best = select(wins, x, best);
-                winner = select(wins, position, winner);
-              });
-            });
-            return winner.get();
-          })
-      .get();
-}
 
 /// Fills `result`, whose row r sums the sorted ids from `starts[r]` to
 /// `starts[r + 1]`.
 static Tensor sumRuns(TensorBuilder &b, const Ids &ids, const SortedIds &sorted,
                       Value starts, const Tensor &result) {
-  const BagOperands &op = ids.op;
-  Value grad =
-      b.flatten(op.grad, cast<ShapedType>(op.grad.getType()).getRank() - 1);
-  Value counts = op.mode == BagMode::Mean ? countRows(b, ids) : nullptr;
-  Value winners = op.mode == BagMode::Max ? findWinners(b, ids) : nullptr;
-  Value bags = b.tabulate(ids.count, [&](const Int &i) {
-    return ids.findBag(sorted.getPosition(i));
-  });
+  GradientTerms terms(ids, sorted);
   auto getRange = [&](const Int &row) -> EntryRange {
     Int begin = b.readIndex(starts, row);
     return {begin, b.readIndex(starts, row + 1)};
   };
   auto getTerm = [&](const Int &i, const Int &column) {
-    Int position = sorted.getPosition(i);
-    Int bag = b.readIndex(bags, i);
-    Float term = ids.weigh(position, b.readFloat(grad, {bag, column}));
-    if (counts)
-      term = term / b.readIndex(counts, bag).to<Float>(term.type());
-    if (winners)
-      term = select(b.readIndex(winners, {bag, column}) == position, term, 0);
-    return term;
+    return terms.get(i, column);
   };
   return RowSums{getRange, [&](const Int &) { return b.boolean(true); },
-                 getTerm, op.scaleGradByFreq ? BagMode::Mean : BagMode::Sum}
+                 getTerm, ids.op.scaleGradByFreq ? BagMode::Mean : BagMode::Sum}
       .build(b, result);
 }
 
@@ -133,31 +80,38 @@ static SmallVector<Tensor> lowerForWeights(TensorBuilder &b,
 }
 
 template <>
-SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, EmbeddingLookupGradOp op) {
-  return lowerDense(b, BagOperands::of(op));
+SmallVector<Tensor>
+lowerTableOp<EmbeddingLookupGradOp>(TensorBuilder &b, const BagOperands &op,
+                                    EmbeddingLookupGradOp::Adaptor) {
+  return lowerDense(b, op);
 }
 template <>
-SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, EmbeddingBagGradOp op) {
-  return lowerDense(b, BagOperands::of(op));
+SmallVector<Tensor>
+lowerTableOp<EmbeddingBagGradOp>(TensorBuilder &b, const BagOperands &op,
+                                 EmbeddingBagGradOp::Adaptor) {
+  return lowerDense(b, op);
 }
 template <>
 SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, MoECombineGradOp op) {
   return lowerDense(b, BagOperands::of(op));
 }
 template <>
-SmallVector<Tensor> lowerToLinalg(TensorBuilder &b,
-                                  EmbeddingLookupSparseGradOp op) {
-  return lowerSparse(b, BagOperands::of(op));
+SmallVector<Tensor> lowerTableOp<EmbeddingLookupSparseGradOp>(
+    TensorBuilder &b, const BagOperands &op,
+    EmbeddingLookupSparseGradOp::Adaptor) {
+  return lowerSparse(b, op);
 }
 template <>
-SmallVector<Tensor> lowerToLinalg(TensorBuilder &b,
-                                  EmbeddingBagSparseGradOp op) {
-  return lowerSparse(b, BagOperands::of(op));
+SmallVector<Tensor>
+lowerTableOp<EmbeddingBagSparseGradOp>(TensorBuilder &b, const BagOperands &op,
+                                       EmbeddingBagSparseGradOp::Adaptor) {
+  return lowerSparse(b, op);
 }
 template <>
-SmallVector<Tensor> lowerToLinalg(TensorBuilder &b,
-                                  EmbeddingBagWeightsGradOp op) {
-  return lowerForWeights(b, BagOperands::of(op));
+SmallVector<Tensor>
+lowerTableOp<EmbeddingBagWeightsGradOp>(TensorBuilder &b, const BagOperands &op,
+                                        EmbeddingBagWeightsGradOp::Adaptor) {
+  return lowerForWeights(b, op);
 }
 template <>
 SmallVector<Tensor> lowerToLinalg(TensorBuilder &b,

@@ -15,7 +15,9 @@ namespace mlir::pluck {
 Ids::Ids(TensorBuilder &b, const BagOperands &operands, bool checksIds)
     : b(b), op(operands), rule{op, op.offset ? b.size(op.offset) : b.i64(0),
                                op.rows ? b.size(op.rows) : b.dim(op.table, 0)},
-      count(b.countElements(op.ids)), bags(count), bagSize(b.i64(1)) {
+      count(b.countElements(op.ids)), bags(count),
+      targetRows(op.update.isStep ? b.dim(op.table, 0) : rule.rows),
+      update(kernels::IdRule::getUpdateClauses(op)), bagSize(b.i64(1)) {
   if (op.offsets)
     bags = b.dim(op.offsets, 0) - 1;
   if (op.areSlots) {
@@ -30,6 +32,12 @@ Ids::Ids(TensorBuilder &b, const BagOperands &operands, bool checksIds)
     return;
   if (checksIds)
     check({b.i64(0), count});
+  if (op.update.isStep && !update.offset)
+    b.checkEach(
+        b.i64(0), select(rule.rows > targetRows, count, 0),
+        BagOperands::BadUpdateId, b.i64(0),
+        [&](const Int &position) { return readRowInBag(position); },
+        [&](const Int &row) { return getUpdateRule().isFault(row); });
   if (!op.offsets)
     return;
   auto offsetAt = [&](const Int &i) { return b.readIndex(op.offsets, i); };
@@ -53,6 +61,11 @@ Int Ids::readRowInBag(const Int &position) const {
     return row;
   Pred isAfterStart = position >= readOffset(0);
   return select(isAfterStart & (position < readOffset(bags)), row, -1);
+}
+
+Int Ids::readTargetRow(const Int &position) const {
+  Int row = readRowInBag(position);
+  return op.update.isStep ? getUpdateRule().getRow(row) : row;
 }
 
 void Ids::check(const EntryRange &range) const {
@@ -100,12 +113,14 @@ Float Ids::weigh(const Int &position, const Float &x) const {
 
 SortedIds::SortedIds(const Ids &ids) : b(ids.b), ids(ids) {
   keys = b.tabulate(ids.count, [&](const Int &position) {
-    return Int(min(UInt(ids.readRowInBag(position)), UInt(ids.rule.rows)));
+    return Int(min(UInt(ids.readTargetRow(position)), UInt(ids.targetRows)));
   });
   Var<Tensor> positions = b.scratch(b.getI64Type(), 2 * ids.count);
-  first = radixSort(
-      b, positions, ids.count, ceilDiv(Int(bitLength(UInt(ids.rule.rows))), 8),
-      [&](const Int &position) { return b.readIndex(keys, position); });
+  first =
+      radixSort(b, positions, ids.count, Int(bitLength(UInt(ids.targetRows))),
+                /*digitBits=*/10, [&](const Int &position) {
+                  return b.readIndex(keys, position);
+                });
   order = positions.get();
 }
 
@@ -129,15 +144,16 @@ Int SortedIds::countBelow(const Int &row) const {
 }
 
 void SortedIds::forEachRun(
+    const EntryRange &range,
     function_ref<void(const Int &, const EntryRange &)> body) const {
-  Int count = countBelow(ids.rule.rows);
-  Var<Int> begin = b.i64(0);
-  b.loop<Int>(0, count, 1, [&](const Int &i) {
+  Var<Int> begin = range.begin;
+  b.loop<Int>(range.begin, range.end, 1, [&](const Int &i) {
     Int row = getRow(i);
-    b.when((i + 1 == count) | (getRow(min(i + 1, count - 1)) != row), [&] {
-      body(row, {begin, i + 1});
-      begin = i + 1;
-    });
+    b.when((i + 1 == range.end) | (getRow(min(i + 1, range.end - 1)) != row),
+           [&] {
+             body(row, {begin, i + 1});
+             begin = i + 1;
+           });
   });
 }
 

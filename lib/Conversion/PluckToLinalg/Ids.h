@@ -27,6 +27,8 @@ public:
   Int readRow(const Int &position) const { return rule.getRow(read(position)); }
   /// The same, but -1 outside of all bags.
   Int readRowInBag(const Int &position) const;
+  /// The row that the gradient of an id changes. Only a step's is another.
+  Int readTargetRow(const Int &position) const;
   void check(const EntryRange &range) const;
   /// Starts to load these columns of a later id's row. Random rows would
   /// otherwise each wait for memory in turn. `end` is past `position`, and
@@ -42,12 +44,20 @@ public:
   BagOperands op;
   kernels::IdRule rule;
   Int count, bags;
+  /// The bound of `readTargetRow`.
+  Int targetRows;
 
 private:
   Int readOffset(const Int &i) const {
     return clamp(b.readIndex(op.offsets, i), 0, count);
   }
 
+  kernels::IdRule getUpdateRule() const {
+    return {update, update.offset ? b.size(update.offset) : b.i64(0),
+            targetRows};
+  }
+
+  BagOperands update;
   /// Without offsets, the ids in each bag.
   Int bagSize;
   Value flatIds, flatWeights;
@@ -68,7 +78,13 @@ public:
   Value findStarts() const;
   /// Goes through the distinct rows in order, with the sorted ids of each.
   void
-  forEachRun(function_ref<void(const Int &, const EntryRange &)> body) const;
+  forEachRun(function_ref<void(const Int &, const EntryRange &)> body) const {
+    forEachRun({b.i64(0), countBelow(ids.targetRows)}, body);
+  }
+  /// The same for a range of the sorted ids, which cuts no run.
+  void
+  forEachRun(const EntryRange &range,
+             function_ref<void(const Int &, const EntryRange &)> body) const;
 
 private:
   TensorBuilder &b;

@@ -9,6 +9,7 @@
 #define PLUCK_LIB_CONVERSION_PLUCKTOLINALG_LOWERINGS_H
 
 #include "Builder/TensorBuilder.h"
+#include "Dialect/Pluck/IR/Internal/TableOps.h"
 
 namespace mlir::pluck {
 
@@ -16,6 +17,17 @@ namespace mlir::pluck {
 /// ops.
 template <typename OpTy>
 SmallVector<Tensor> lowerToLinalg(TensorBuilder &b, OpTy op);
+
+/// The same for an op on a table, whose tensors may stand for those of a batch.
+/// A table and a state that it updates have the types of its results.
+template <typename OpTy>
+SmallVector<Tensor> lowerTableOp(TensorBuilder &b, const BagOperands &op,
+                                 typename OpTy::Adaptor clauses);
+
+/// Builds the code of `members`, which are alike dispatches of such an op on
+/// memrefs, before `place`.
+void lowerBatch(Operation *place, ArrayRef<Operation *> members,
+                bool reportFaults, bool prefetches);
 
 } // namespace mlir::pluck
 

@@ -28,6 +28,21 @@ namespace mlir::pluck {
 using namespace mlir;
 using namespace mlir::pluck;
 
+template <typename OpTy>
+static SmallVector<Tensor> lower(TensorBuilder &b, OpTy op) {
+  if constexpr (kIsTableOp<OpTy>) {
+    BagOperands operands = BagOperands::of(op);
+    if (OpTy::template hasTrait<UpdatesTable>())
+      for (auto [old, type] :
+           llvm::zip(std::array{&operands.table, &operands.update.state},
+                     op->getResultTypes()))
+        *old = b.createOrFold<tensor::CastOp>(type, *old);
+    return lowerTableOp<OpTy>(b, operands, op);
+  } else {
+    return lowerToLinalg(b, op);
+  }
+}
+
 namespace {
 template <typename OpTy>
 struct Lower : OpRewritePattern<OpTy> {
@@ -39,21 +54,20 @@ struct Lower : OpRewritePattern<OpTy> {
     if (llvm::any_of(op->getOperandTypes(), llvm::IsaPred<MemRefType>))
       return rewriter.notifyMatchFailure(op, "it is already on memrefs");
     rewriter.replaceOp(
-        op,
-        buildBefore(rewriter, op, options.reportFaults,
-                    [&](TensorBuilder &b) -> SmallVector<Value> {
-                      b.prefetches = options.prefetch;
-                      if constexpr (std::is_same_v<OpTy, FaultOp>) {
-                        if (b.reportsFaults())
-                          b.reportFault(b.boolean(true), 0,
-                                        Int(b, op.getPosition()),
-                                        Int(b, op.getValue()));
-                        return {op.getSubstitute()};
-                      } else {
-                        return llvm::map_to_vector(lowerToLinalg(b, op),
-                                                   std::mem_fn(&Tensor::get));
-                      }
-                    }));
+        op, buildBefore(rewriter, op, options.reportFaults,
+                        [&](TensorBuilder &b) -> SmallVector<Value> {
+                          b.prefetches = options.prefetch;
+                          if constexpr (std::is_same_v<OpTy, FaultOp>) {
+                            if (b.reportsFaults())
+                              b.reportFault(b.boolean(true), 0,
+                                            Int(b, op.getPosition()),
+                                            Int(b, op.getValue()));
+                            return {op.getSubstitute()};
+                          } else {
+                            return llvm::map_to_vector(
+                                lower(b, op), std::mem_fn(&Tensor::get));
+                          }
+                        }));
     return success();
   }
 
@@ -87,7 +101,7 @@ static void populatePatterns(RewritePatternSet &patterns,
     patterns.add<Lower<OpTy>>(patterns.getContext(), options);
   });
   patterns.add(lowerPattern);
-  patterns.add<Lower<FaultOp>, Lower<InsertOp>, Lower<ScanOp>>(
+  patterns.add<Lower<FaultOp>, Lower<InsertOp>, Lower<ScanOp>, Lower<StepOp>>(
       patterns.getContext(), options);
 }
 
@@ -108,6 +122,16 @@ struct ConvertPluckToLinalg
     RewritePatternSet patterns(&getContext());
     populatePatterns(patterns, {reportFaults, prefetch});
     walkAndApplyPatterns(module, std::move(patterns));
+    module.walk<WalkOrder::PreOrder>([&](Operation *op) {
+      SmallVector<Operation *> members = {op};
+      if (auto batch = dyn_cast<BatchOp>(op))
+        members = llvm::to_vector(llvm::make_pointer_range(*batch.getBody()));
+      if (!isTableOp(members.front()) || getBatchKey(members.front()).empty())
+        return WalkResult::advance();
+      lowerBatch(op, members, reportFaults, prefetch);
+      op->erase();
+      return WalkResult::skip();
+    });
   }
 };
 } // namespace

@@ -9,16 +9,18 @@
 
 namespace mlir::pluck {
 
-/// Each pass takes one byte, from the lowest, and goes from one half of `order`
-/// to the other.
+/// Each pass takes one digit, from the lowest, and goes from one half of
+/// `order` to the other.
 Int radixSort(TensorBuilder &b, Var<Tensor> &order, const Int &count,
-              const Int &bytes, function_ref<Int(const Int &)> keyOf) {
+              const Int &bits, int digitBits,
+              function_ref<Int(const Int &)> keyOf) {
+  Int passes = ceilDiv(bits, digitBits), bins = b.i64(1 << digitBits);
   b.loop<Int>(0, count, 1, [&](const Int &i) { b.writeIndex(order, i, i); });
-  Var<Tensor> next = b.scratch(b.getI64Type(), b.i64(256));
-  b.loop<Int>(0, bytes, 1, [&](const Int &pass) {
+  Var<Tensor> next = b.scratch(b.getI64Type(), bins);
+  b.loop<Int>(0, passes, 1, [&](const Int &pass) {
     Int from = pass % 2 * count;
     auto advance = [&](const Int &number) {
-      Int digit = keyOf(number) >> 8 * pass & 255;
+      Int digit = keyOf(number) >> digitBits * pass & (bins - 1);
       Int slot = b.readIndex(next.get(), digit);
       b.writeIndex(next, digit, slot + 1);
       return slot;
@@ -26,7 +28,7 @@ Int radixSort(TensorBuilder &b, Var<Tensor> &order, const Int &count,
     next = b.fill(next, b.i64(0).get());
     b.loop<Int>(0, count, 1, [&](const Int &number) { advance(number); });
     Var<Int> start = count - from;
-    b.loop<Int>(0, b.i64(256), 1, [&](const Int &digit) {
+    b.loop<Int>(0, bins, 1, [&](const Int &digit) {
       Int size = b.readIndex(next.get(), digit);
       b.writeIndex(next, digit, start);
       start += size;
@@ -36,7 +38,7 @@ Int radixSort(TensorBuilder &b, Var<Tensor> &order, const Int &count,
       b.writeIndex(order, advance(number), number);
     });
   });
-  return bytes % 2 * count;
+  return passes % 2 * count;
 }
 
 } // namespace mlir::pluck

@@ -12,11 +12,12 @@
 
 namespace mlir::pluck {
 
-/// Sorts the numbers below `count` by the lowest `bytes` bytes of their keys,
+/// Sorts the numbers below `count` by their keys, which have `bits` bits,
 /// and keeps ties in order. `order` has room for twice as many. Gives where the
 /// sorted numbers start in it: at 0 or at `count`.
 Int radixSort(TensorBuilder &b, Var<Tensor> &order, const Int &count,
-              const Int &bytes, function_ref<Int(const Int &)> keyOf);
+              const Int &bits, int digitBits,
+              function_ref<Int(const Int &)> keyOf);
 
 } // namespace mlir::pluck
 

@@ -128,12 +128,8 @@ Value Inliner::translate(Operation *op) {
       return (isa<arith::DivUIOp>(op) ? division.quotient : division.remainder)
           .get();
     }
-  // Upstream would call libdevice, whose square root is approximate by default.
   if (auto root = dyn_cast<math::SqrtOp>(op))
-    return LLVM::CallIntrinsicOp::create(k, root.getType(),
-                                         k.getStringAttr("llvm.sqrt"),
-                                         get(root.getOperand()))
-        .getResult(0);
+    return takeExactRoot({k, get(root.getOperand())}).get();
   if (auto fault = dyn_cast<FaultOp>(op)) {
     k.reportFault(fault, Int(k, get(fault.getPosition())),
                   Int(k, get(fault.getValue())));

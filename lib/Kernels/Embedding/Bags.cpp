@@ -28,10 +28,51 @@ static Int getSize(Host &host, OpFoldResult size) {
   return host.sizeClause(nullptr, cast<IntegerAttr>(cast<Attribute>(size)));
 }
 
-Bags::Bags(Host &host, const BagOperands &op)
-    : op(op), ids(host.elements(op.ids)),
-      firstId(op.offset ? getSize(host, op.offset) : host.i64(0)),
-      tableRows(op.rows ? getSize(host, op.rows) : host.dim(op.table, 0)) {
+/// An element of an index tensor, whose type may vary in a batch.
+static Int loadIndex(Kernel &k, Value memref, const Pred &isWide,
+                     const Int &i) {
+  Var<Int> index = k.i64(0);
+  k.when(
+      k.flag(isWide),
+      [&] { index = k.input(memref).as(k.getI64Type()).loadIndex(i); },
+      [&] { index = k.input(memref).as(k.getI32Type()).loadIndex(i); });
+  return index;
+}
+
+Bags::Bags(Host &host) {
+  Batch &batch = host.getBatch();
+  SmallVector<BagOperands> members =
+      llvm::map_to_vector(batch.getMembers(), [](Operation *member) {
+        return getBagOperands(cast<DispatchOp>(member));
+      });
+  auto pick = [&](function_ref<int64_t(const BagOperands &)> get) {
+    return batch.pickNumber(llvm::map_to_vector(members, get));
+  };
+  auto isWide = [](Value memref) {
+    return memref && getStoredBytes(memref) == 8;
+  };
+  hasWideIds = pick([&](auto &one) { return isWide(one.ids); }) != 0;
+  hasWideOffsets = pick([&](auto &one) { return isWide(one.offsets); }) != 0;
+  hasWeights = pick([](auto &one) { return one.weights != nullptr; }) != 0;
+  isShard = pick([](auto &one) { return !one.offset.isNull(); }) != 0;
+  updatesShard =
+      pick([](auto &one) { return !one.update.offset.isNull(); }) != 0;
+  isMean = pick([](auto &one) { return one.mode == BagMode::Mean; }) != 0;
+  scalesByFrequency = pick([](auto &one) { return one.scaleGradByFreq; }) != 0;
+
+  op = batch.pickOperands(members);
+  ids = host.elements(op.ids);
+  firstId = op.offset ? getSize(host, op.offset) : host.i64(0);
+  tableRows = op.rows ? getSize(host, op.rows) : host.dim(op.table, 0);
+  firstTarget =
+      op.update.offset ? getSize(host, op.update.offset) : host.i64(0);
+  targetRows = op.update.isStep ? host.dim(op.table, 0) : tableRows;
+  // A member without padding leaves out an id that names no row anyway.
+  if (Int given = pick([](auto &one) { return one.paddingIdx.value_or(-1); });
+      given.known() != -1)
+    paddingId = select(given < 0, firstId - 1, given);
+  op.offset = op.update.offset = nullptr;
+  op.paddingIdx.reset();
   if (op.offsets) {
     checks = host.dim(op.offsets, 0);
     segments = checks - 1;
@@ -49,9 +90,15 @@ Bags::Bags(Host &host, const BagOperands &op)
 
 Int Bags::readRow(Kernel &k, const Int &position) const {
   IdRule rule = {op, k.arg(firstId), k.arg(tableRows)};
-  Int id = k.input(op.ids).loadIndex(position);
-  k.reportFault(rule.isFault(id), BagOperands::BadId, position, id);
-  return rule.getRow(id);
+  Int id = loadIndex(k, op.ids, hasWideIds, position);
+  k.reportFault(rule.isFault(id) & !k.flag(isShard), BagOperands::BadId,
+                position, id);
+  Int row = rule.getRow(id);
+  return paddingId ? select(id == k.arg(*paddingId), -1, row) : row;
+}
+
+Int Bags::loadOffset(Kernel &k, const Int &i) const {
+  return loadIndex(k, op.offsets, hasWideOffsets, i);
 }
 
 Int Bags::readRowInBag(Kernel &k, const Int &position) const {
@@ -63,20 +110,35 @@ Int Bags::readRowInBag(Kernel &k, const Int &position) const {
                 -1);
 }
 
+Int Bags::readTargetRow(Kernel &k, const Int &position) const {
+  Int row = readRowInBag(k, position);
+  if (!op.update.isStep)
+    return row;
+  BagOperands update = IdRule::getUpdateClauses(op);
+  IdRule rule = {update, k.arg(firstTarget), k.arg(targetRows)};
+  k.reportFault(rule.isFault(row) & !k.flag(updatesShard),
+                BagOperands::BadUpdateId, position, row);
+  return rule.getRow(row);
+}
+
 Float Bags::readWeight(Kernel &k, const Int &position) const {
-  return floatFromBits(k.input(op.weights)[position],
-                       getElementTypeOrSelf(op.weights))
-      .to(getSumType(getElementTypeOrSelf(op.grad ? op.grad : op.table)));
+  Var<Float> weight =
+      k.real(getSumType(getElementTypeOrSelf(op.grad ? op.grad : op.table)), 1);
+  k.when(k.flag(hasWeights), [&] {
+    weight = floatFromBits(k.input(op.weights)[position],
+                           getElementTypeOrSelf(op.weights))
+                 .to(weight.type());
+  });
+  return weight;
 }
 
 Int Bags::findSegment(Kernel &k, const Int &entry,
                       const EntryRange &among) const {
   if (length)
     return Int(k.divide(UInt(entry), *length).quotient);
-  Buffer offsets = k.input(op.offsets) + among.begin;
   return among.begin +
          Int(findLast(UInt(among.end - among.begin), [&](const UInt &i) {
-           return offsets.loadIndex(i) <= entry;
+           return loadOffset(k, among.begin + Int(i)) <= entry;
          }));
 }
 
@@ -89,7 +151,7 @@ EntryRange Bags::getRange(Kernel &k, const Int &segment) const {
 
 SegmentEntry Bags::readEntry(Kernel &k, const Int &entry) const {
   Int row = readRow(k, entry);
-  return {row, op.weights ? readWeight(k, entry) : Float(), entry};
+  return {row, readWeight(k, entry), entry};
 }
 
 Pred Bags::isEmpty(Kernel &k, const Int &segment) const {
@@ -100,8 +162,8 @@ Pred Bags::isEmpty(Kernel &k, const Int &segment) const {
 // Any faulty offset counts, so that the fast sum meets only bags that tile the
 // ids.
 UInt Bags::check(Kernel &k, const Int &i) const {
-  Int previous = k.input(op.offsets).loadIndex(max(i - 1, 0));
-  Int offset = k.input(op.offsets).loadIndex(i);
+  Int previous = loadOffset(k, max(i - 1, 0));
+  Int offset = loadOffset(k, i);
   Pred isBad =
       IdRule::isBadOffset(i, previous, offset, k.arg(segments), k.arg(ids));
   k.reportFault(isBad, BagOperands::BadOffset, i, offset);
@@ -111,22 +173,22 @@ UInt Bags::check(Kernel &k, const Int &i) const {
 
 SortedIds::SortedIds(Host &host, const Bags &bags)
     : bags(bags), sort(host, host.getPolicies().embedding, host.i64(1),
-                       bags.ids, bags.tableRows, bags.ids) {
+                       bags.ids, bags.targetRows, bags.ids) {
   entries = bags.ids;
-  segments = bags.tableRows;
+  segments = bags.targetRows;
   checks = host.i64(0);
   writesEmpty = host.boolean(true);
   sort.run(
       [&](Kernel &k, const Int &, const Int &position) {
-        return Int(min(UInt(bags.readRowInBag(k, position)),
-                       UInt(k.arg(bags.tableRows))));
+        return Int(min(UInt(bags.readTargetRow(k, position)),
+                       UInt(k.arg(bags.targetRows))));
       },
       [](Kernel &, const Int &, const Int &position) { return position; });
 }
 
 Int SortedIds::getRow(Kernel &k, const Int &i) const {
   Int key = sort.getKey(k, i);
-  return select(key < k.arg(bags.tableRows), key, -1);
+  return select(key < k.arg(bags.targetRows), key, -1);
 }
 
 Int SortedIds::getRowAtEdge(Kernel &k, const Int &i, int step) const {
@@ -138,8 +200,7 @@ Int SortedIds::getRowAtEdge(Kernel &k, const Int &i, int step) const {
 SegmentEntry SortedIds::readEntry(Kernel &k, const Int &entry) const {
   Int position = getPosition(k, entry);
   Int bag = bags.findBag(k, position);
-  return {bag, bags.op.weights ? bags.readWeight(k, position) : Float(),
-          position};
+  return {bag, bags.readWeight(k, position), position};
 }
 
 Pred SortedIds::isEmpty(Kernel &k, const Int &segment) const {

@@ -9,22 +9,25 @@
 #define PLUCK_LIB_KERNELS_EMBEDDING_BAGS_H
 
 #include "Builder/Rules/IdRule.h"
-#include "Dialect/Pluck/IR/Internal/DispatchOps.h"
+#include "Dialect/Pluck/IR/Internal/TableOps.h"
 #include "Kernels/Embedding/Segments/SegmentedSum.h"
 #include "Kernels/Primitives/StableSort.h"
 
 namespace mlir::pluck::kernels {
 
 /// An op's ids, numbered by their *position* in all of `ids`. As segments, they
-/// are its bags.
+/// are its bags. The members of a batch may differ in their clauses and their
+/// index types, and the kernel then chooses at run time.
 class Bags final : public Segments {
 public:
-  Bags(Host &host, const BagOperands &op);
+  explicit Bags(Host &host);
 
   /// The row that an id names, or -1. A fault is reported.
   Int readRow(Kernel &k, const Int &position) const;
   /// The same, but -1 outside of all bags.
   Int readRowInBag(Kernel &k, const Int &position) const;
+  /// The row that the gradient of an id changes. Only a step's is another.
+  Int readTargetRow(Kernel &k, const Int &position) const;
   Int findBag(Kernel &k, const Int &position) const {
     return findSegment(k, position, {k.i64(0), k.arg(segments)});
   }
@@ -40,11 +43,20 @@ public:
   BagOperands op;
   /// Host values: all ids, the id of row 0, and the table's rows.
   Int ids, firstId, tableRows;
+  /// The bound of `readTargetRow`.
+  Int targetRows;
+  Pred isMean, scalesByFrequency;
 
 private:
+  Int loadOffset(Kernel &k, const Int &i) const;
   Int readOffset(Kernel &k, const Int &i) const {
-    return clamp(k.input(op.offsets).loadIndex(i), 0, k.arg(ids));
+    return clamp(loadOffset(k, i), 0, k.arg(ids));
   }
+
+  // Host values.
+  Pred hasWideIds, hasWideOffsets, hasWeights, isShard, updatesShard;
+  Int firstTarget;
+  std::optional<Int> paddingId;
 };
 
 /// The positions of an op's ids, sorted by row. Those that are left out come
@@ -75,18 +87,14 @@ private:
   StableSort sort;
 };
 
-template <typename OpTy>
-BagOperands getBagOperands(DispatchOp dispatch) {
-  return BagOperands::of(dispatch.getAs<OpTy>());
-}
-
 /// The kernels that reduce bags, and those of their two gradients. Each fills
-/// the outputs of `dispatch`.
+/// the outputs of the host's dispatches.
 void emitBags(Host &host, const Policy &policy, StringRef name,
-              const BagOperands &op, DispatchOp dispatch);
-void emitTableGradient(Host &host, const BagOperands &op, DispatchOp dispatch);
-void emitWeightsGradient(Host &host, const BagOperands &op,
-                         DispatchOp dispatch);
+              DispatchOp dispatch);
+void emitTableGradient(Host &host, DispatchOp dispatch);
+void emitWeightsGradient(Host &host);
+/// The same sums as for the table's gradient, which change the table.
+void emitStep(Host &host, StringRef name);
 
 } // namespace mlir::pluck::kernels
 

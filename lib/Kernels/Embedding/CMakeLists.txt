@@ -4,6 +4,7 @@ target_sources(PluckKernels PRIVATE
   Lookup.cpp
   Segments/EntryTable.cpp
   Segments/Finish.cpp
+  Segments/Optimizer.cpp
   Segments/PieceSum.cpp
   Segments/Reduction.cpp
   Segments/SegmentedSum.cpp

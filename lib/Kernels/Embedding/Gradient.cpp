@@ -6,7 +6,8 @@
 //===----------------------------------------------------------------------===//
 //
 // A table's gradient sorts the ids, and is then the segmented sum of their
-// bags' gradients. A sparse one numbers the distinct rows in between. A mean
+// bags' gradients. An update is the same sum, with an optimizer as its
+// epilogue. A sparse gradient numbers the distinct rows in between. A mean
 // first counts each bag's rows, and a maximum first finds each column's winner.
 //
 // The weights' gradient gives each id a group of lanes for its dot product.
@@ -60,11 +61,14 @@ GradientRows::GradientRows(Host &host, const Bags &bags, ValueRange results)
     : SortedIds(host, bags) {
   checks = bags.checks;
   Type type = host.getCountType(entries);
-  if (bags.op.mode == BagMode::Mean)
-    counted.emplace(host, entries, entries, type)
-        .run([&](Kernel &k, const Int &position) {
-          return (bags.readRow(k, position) >= 0).to<Int>(64);
-        });
+  if (bags.isMean.known() != 0) {
+    PrefixSums &sums = counted.emplace(host, entries, entries, type);
+    host.when(bags.isMean, [&] {
+      sums.run([&](Kernel &k, const Int &position) {
+        return (bags.readRow(k, position) >= 0).to<Int>(64);
+      });
+    });
+  }
   if (results.size() == 1)
     return;
   segments = entries;
@@ -86,22 +90,31 @@ GradientRows::GradientRows(Host &host, const Bags &bags, ValueRange results)
 
 SegmentEntry GradientRows::readEntry(Kernel &k, const Int &entry) const {
   SegmentEntry read = SortedIds::readEntry(k, entry);
-  if (counted) {
+  if (!counted)
+    return read;
+  const PrefixSums &sums = *counted;
+  Var<Float> weight = read.weight;
+  k.when(k.flag(bags.isMean), [&] {
     EntryRange bag = bags.getRange(k, read.row);
-    Int before = counted->getSums(k).loadIndex(bag.begin);
-    read.weight =
-        1 / (counted->getSums(k).loadIndex(bag.end) - before)
-                .to<Float>(getSumType(getElementTypeOrSelf(bags.op.grad)));
-  }
+    Int before = sums.getSums(k).loadIndex(bag.begin);
+    weight =
+        1 /
+        (sums.getSums(k).loadIndex(bag.end) - before).to<Float>(weight.type());
+  });
+  read.weight = weight;
   return read;
 }
 
-void emitTableGradient(Host &host, const BagOperands &op, DispatchOp dispatch) {
-  Bags bags(host, op);
-  ValueRange results = dispatch.getOutputs();
-  Reduction sum = {op.scaleGradByFreq ? Reduction::Mean : Reduction::Sum,
+/// With an optimizer, the one result is its table.
+static void sumByRow(Host &host, StringRef name, const Bags &bags,
+                     ValueRange results, Optimizer *optimizer) {
+  const BagOperands &op = bags.op;
+  Reduction sum = {bags.scalesByFrequency.known() == 0 ? Reduction::Sum
+                                                       : Reduction::Mean,
                    op.grad, results[results.size() / 2],
-                   op.weights || op.mode == BagMode::Mean, bags.ids};
+                   op.weights || bags.isMean.known() != 0, bags.ids};
+  sum.divides = bags.scalesByFrequency;
+  sum.optimizer = optimizer;
   if (op.mode == BagMode::Max) {
     sum.winners = host.scratch(host.getCountType(bags.ids),
                                max(host.elements(op.grad), 1));
@@ -110,14 +123,28 @@ void emitTableGradient(Host &host, const BagOperands &op, DispatchOp dispatch) {
                      {Reduction::ArgMax, op.table, sum.winners,
                       /*isWeighted=*/false, bags.ids});
   }
-  emitSegmentedSum(host, host.getPolicies().embedding, "embedding_grad",
-                   GradientRows(host, bags, results), sum);
+  GradientRows rows(host, bags, results);
+  rows.writesEmpty = host.boolean(!optimizer);
+  emitSegmentedSum(host, host.getPolicies().embedding, name, rows, sum);
 }
 
-void emitWeightsGradient(Host &host, const BagOperands &op,
-                         DispatchOp dispatch) {
-  Bags bags(host, op);
-  Value result = dispatch.getOutputs()[0];
+void emitTableGradient(Host &host, DispatchOp dispatch) {
+  SmallVector<Value> results;
+  for (unsigned i = 0; i < dispatch.getOutputs().size(); ++i)
+    results.push_back(host.getBatch().pickOutput(i));
+  sumByRow(host, "embedding_grad", Bags(host), results, nullptr);
+}
+
+void emitStep(Host &host, StringRef name) {
+  Bags bags(host);
+  Optimizer optimizer(host, bags.op);
+  sumByRow(host, name, bags, bags.op.table, &optimizer);
+}
+
+void emitWeightsGradient(Host &host) {
+  Bags bags(host);
+  const BagOperands &op = bags.op;
+  Value result = host.getBatch().pickOutput(0);
   chooseUnit(
       host, getSlabLayout(host, op.grad), {op.grad, op.table},
       [&](const RowLayout &layout) {
@@ -140,8 +167,8 @@ void emitWeightsGradient(Host &host, const BagOperands &op,
                   Slab::forEach(
                       lanes, k.arg(host.dim(op.grad, 1)),
                       [&](const Slab &slab) {
-                        SmallVector<Float> gradient =
-                            slab.load(k.input(op.grad), bag, k.boolean(true));
+                        SmallVector<Float> gradient = slab.in(op.grad).load(
+                            k.input(op.grad), bag, k.boolean(true));
                         sum += dot(gradient, slab.load(k.input(op.table), row,
                                                        k.boolean(true)));
                       });
@@ -158,28 +185,23 @@ void emitWeightsGradient(Host &host, const BagOperands &op,
 
 template <>
 void emit<EmbeddingLookupGradOp>(Host &host, DispatchOp dispatch) {
-  emitTableGradient(host, getBagOperands<EmbeddingLookupGradOp>(dispatch),
-                    dispatch);
+  emitTableGradient(host, dispatch);
 }
 template <>
 void emit<EmbeddingLookupSparseGradOp>(Host &host, DispatchOp dispatch) {
-  emitTableGradient(host, getBagOperands<EmbeddingLookupSparseGradOp>(dispatch),
-                    dispatch);
+  emitTableGradient(host, dispatch);
 }
 template <>
 void emit<EmbeddingBagGradOp>(Host &host, DispatchOp dispatch) {
-  emitTableGradient(host, getBagOperands<EmbeddingBagGradOp>(dispatch),
-                    dispatch);
+  emitTableGradient(host, dispatch);
 }
 template <>
 void emit<EmbeddingBagSparseGradOp>(Host &host, DispatchOp dispatch) {
-  emitTableGradient(host, getBagOperands<EmbeddingBagSparseGradOp>(dispatch),
-                    dispatch);
+  emitTableGradient(host, dispatch);
 }
 template <>
-void emit<EmbeddingBagWeightsGradOp>(Host &host, DispatchOp dispatch) {
-  emitWeightsGradient(host, getBagOperands<EmbeddingBagWeightsGradOp>(dispatch),
-                      dispatch);
+void emit<EmbeddingBagWeightsGradOp>(Host &host, DispatchOp) {
+  emitWeightsGradient(host);
 }
 
 } // namespace mlir::pluck::kernels

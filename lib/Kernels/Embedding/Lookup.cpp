@@ -19,9 +19,9 @@
 namespace mlir::pluck::kernels {
 
 template <>
-void emit<EmbeddingLookupOp>(Host &host, DispatchOp dispatch) {
-  Bags bags(host, getBagOperands<EmbeddingLookupOp>(dispatch));
-  RowArrays arrays = {bags.op.table, dispatch.getOutputs()[0],
+void emit<EmbeddingLookupOp>(Host &host, DispatchOp) {
+  Bags bags(host);
+  RowArrays arrays = {bags.op.table, host.getBatch().pickOutput(0),
                       getRowBytes(host, bags.op.table)};
   const EmbeddingPolicy &policy = host.getPolicies().embedding;
   RowSplit split = RowSplit::ofGather(policy, bags.ids, arrays.rowBytes);
@@ -38,21 +38,23 @@ void emit<EmbeddingLookupOp>(Host &host, DispatchOp dispatch) {
 }
 
 void emitBags(Host &host, const Policy &policy, StringRef name,
-              const BagOperands &op, DispatchOp dispatch) {
-  static constexpr Reduction::Kind kKinds[] = {Reduction::Sum, Reduction::Mean,
-                                               Reduction::Max};
-  Reduction reduction = {kKinds[static_cast<int>(op.mode)], op.table,
-                         dispatch.getOutputs()[0],
-                         static_cast<bool>(op.weights)};
+              DispatchOp dispatch) {
+  Bags bags(host);
+  Reduction reduction = {bags.op.mode == BagMode::Max ? Reduction::Max
+                                                      : Reduction::Sum,
+                         bags.op.table, host.getBatch().pickOutput(0),
+                         static_cast<bool>(bags.op.weights)};
+  if (bags.isMean.known() != 0)
+    reduction.kind = Reduction::Mean;
+  reduction.divides = bags.isMean;
   if (!dispatch.getStore().empty())
     reduction.fused = dispatch;
-  emitSegmentedSum(host, policy, name, Bags(host, op), reduction);
+  emitSegmentedSum(host, policy, name, bags, reduction);
 }
 
 template <>
 void emit<EmbeddingBagOp>(Host &host, DispatchOp dispatch) {
-  emitBags(host, host.getPolicies().embedding, "embedding_bag",
-           getBagOperands<EmbeddingBagOp>(dispatch), dispatch);
+  emitBags(host, host.getPolicies().embedding, "embedding_bag", dispatch);
 }
 
 } // namespace mlir::pluck::kernels

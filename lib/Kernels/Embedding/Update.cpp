@@ -7,8 +7,8 @@
 //
 // Each op sorts its ids, which leaves every row one owner. Renorm gives the
 // first id of a row a group of lanes, which reads the row twice for its norm
-// and again to scale it. Adding is the segmented sum. Setting marks the last id
-// of each row, and the wide row copy scatters those values.
+// and again to scale it. Adding and Adagrad are Gradient.cpp's sum. Setting
+// marks the last id of each row, and the wide row copy scatters those values.
 //
 // Shared memory: that of the sort, the sum and the copy. Renorm uses none.
 //
@@ -27,10 +27,10 @@ static constexpr int kThreads = 256;
 template <>
 void emit<EmbeddingRenormOp>(Host &host, DispatchOp dispatch) {
   auto op = dispatch.getAs<EmbeddingRenormOp>();
-  Bags bags(host, BagOperands::of(op));
+  Bags bags(host);
   SortedIds sorted(host, bags);
   NormLimit limit = NormLimit::of(op);
-  Value table = dispatch.getOutputs()[0];
+  Value table = bags.op.table;
   chooseUnit(
       host, getSlabLayout(host, table), table, [&](const RowLayout &layout) {
         host.launch(
@@ -73,15 +73,17 @@ void emit<EmbeddingRenormOp>(Host &host, DispatchOp dispatch) {
       });
 }
 
-static void emitSet(Host &host, const SortedIds &sorted, Value values,
-                    Value table) {
+static void emitSet(Host &host) {
+  Bags bags(host);
+  SortedIds sorted(host, bags);
   Value destinations = host.scratch(host.getI64Type(), sorted.entries);
   host.launchEach(
       "embedding_set_owners", sorted.entries, [&](Kernel &k, const Int &i) {
         Int row = sorted.getRowAtEdge(k, i, 1);
         k.output(destinations).store(sorted.getPosition(k, i), UInt(row));
       });
-  RowArrays arrays = {values, table, getRowBytes(host, table)};
+  RowArrays arrays = {bags.op.grad, bags.op.table,
+                      getRowBytes(host, bags.op.table)};
   RowSplit split = RowSplit::ofGather(host.getPolicies().embedding,
                                       sorted.entries, arrays.rowBytes);
   Launch shape = {split.getBlocks(), split.policy.copyThreads};
@@ -99,22 +101,19 @@ static void emitSet(Host &host, const SortedIds &sorted, Value values,
 
 template <>
 void emit<EmbeddingUpdateOp>(Host &host, DispatchOp dispatch) {
-  auto op = dispatch.getAs<EmbeddingUpdateOp>();
-  Bags bags(host, BagOperands::of(op));
-  SortedIds sorted(host, bags);
-  Value table = dispatch.getOutputs()[0];
-  if (op.getMode() == UpdateMode::Set)
-    return emitSet(host, sorted, op.getValues(), table);
+  if (dispatch.getAs<EmbeddingUpdateOp>().getMode() == UpdateMode::Set)
+    return emitSet(host);
+  emitStep(host, "embedding_add");
+}
 
-  Reduction sum = {Reduction::Sum, op.getValues(), table};
-  FloatAttr literal = op.getStaticScaleAttr();
-  sum.step = op.getDynamicScale()
-                 ? Float(host, op.getDynamicScale()).to(sum.getSumType())
-                 : host.real(sum.getSumType(),
-                             literal ? literal.getValueAsDouble() : 1);
-  sorted.writesEmpty = host.boolean(false);
-  emitSegmentedSum(host, host.getPolicies().embedding, "embedding_add", sorted,
-                   sum);
+template <>
+void emit<EmbeddingAdagradOp>(Host &host, DispatchOp) {
+  emitStep(host, "embedding_adagrad");
+}
+
+template <>
+void emit<StepOp>(Host &host, DispatchOp) {
+  emitStep(host, "embedding_step");
 }
 
 } // namespace mlir::pluck::kernels

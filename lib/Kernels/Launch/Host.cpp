@@ -30,38 +30,33 @@ static constexpr int64_t kMaxGrid = int64_t(1) << 30;
 Host::Host(Operation *op, SymbolTable &kernels, const Chip &chip,
            const Policies &policies, bool reportFaults)
     : ReplacementBuilder(op, reportFaults), kernels(kernels), chip(chip),
-      policies(policies) {}
+      policies(policies), batch(*this, op), isActive(boolean(true)) {}
 
-/// `memref` without the casts that only hide its static sizes.
-static Value skipCasts(Value memref) {
-  while (auto castOp = memref.getDefiningOp<memref::CastOp>())
-    memref = castOp.getSource();
-  return memref;
+void Host::when(const Pred &condition, function_ref<void()> then,
+                function_ref<void()> otherwise) {
+  if (!batch.varies(condition.get()))
+    return Builder::when(condition, then, otherwise);
+  Pred outer = std::exchange(isActive, isActive & condition);
+  then();
+  isActive = outer & !condition;
+  if (otherwise)
+    otherwise();
+  isActive = outer;
 }
 
-static Int toInt(Host &host, OpFoldResult size) {
-  std::optional<int64_t> known = getConstantIntValue(size);
-  return known ? host.i64(*known) : Int(host, cast<Value>(size)).to(64);
+void Host::repeatFor(const Int &count, function_ref<void(const Int &)> body) {
+  loop<Int>(0, batch.most(count), 1, [&](const Int &i) {
+    when(batch.varies(count.get()) ? i < count : boolean(true),
+         [&] { body(i); });
+  });
 }
 
 Int Host::dim(Value memref, int64_t dimension) {
-  if (int64_t size = cast<MemRefType>(memref.getType()).getDimSize(dimension);
-      ShapedType::isStatic(size))
-    return i64(size);
-  memref = skipCasts(memref);
-  if (auto view = memref.getDefiningOp<memref::ReinterpretCastOp>())
-    return toInt(*this, view.getMixedSizes()[dimension]);
-  return toInt(*this, createOrFold<memref::DimOp>(memref, dimension));
+  return getDim(*this, memref, dimension);
 }
 
 SmallVector<Int> Host::getViewLayout(Value memref) {
-  auto view = skipCasts(memref).getDefiningOp<memref::ReinterpretCastOp>();
-  if (!view || cast<MemRefType>(memref.getType()).getLayout().isIdentity())
-    return {};
-  SmallVector<Int> layout = {toInt(*this, view.getMixedOffsets().front())};
-  for (OpFoldResult stride : view.getMixedStrides())
-    layout.push_back(toInt(*this, stride));
-  return layout;
+  return kernels::getViewLayout(*this, memref);
 }
 
 Int Host::getRowStride(Value memref) {
@@ -87,6 +82,8 @@ Int Host::sizeClause(Value value, IntegerAttr literal) {
 }
 
 Int Host::getAddress(Value memref) {
+  if (Value picked = Batch::getPickedAddress(memref))
+    return {*this, picked};
   return Int(*this,
              memref::ExtractAlignedPointerAsIndexOp::create(*this, memref))
       .to(64);
@@ -128,67 +125,91 @@ IntegerType Host::getCountType(const Int &limit) {
 }
 
 Value Host::scratch(Type element, const Int &count) {
-  if (count.known() == 0)
-    return nullptr;
-  return memref::AllocOp::create(
-      *this, MemRefType::get({ShapedType::kDynamic}, element),
-      count.to(getIndexType()).get());
+  return count.known() == 0 ? nullptr : batch.allocate(element, count);
+}
+
+std::pair<gpu::GPUFuncOp, SmallVector<Value>>
+Host::buildKernel(const Twine &name, const Launch &shape, const Int &firstBlock,
+                  function_ref<void(Kernel &)> body) {
+  OpBuilder detached(getContext());
+  auto function = gpu::GPUFuncOp::create(detached, getLoc(), name.str(),
+                                         getFunctionType({}, {}));
+  function->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), getUnitAttr());
+  kernels.insert(function);
+
+  auto maxThreads =
+      static_cast<int32_t>(shape.threads.known().value_or(shape.maxThreads));
+  PLUCK_ASSERT(maxThreads % kWarpSize == 0 && maxThreads <= 1024,
+               "a block must be whole warps, and 32 at most");
+  PLUCK_ASSERT(
+      llvm::is_contained({1, 2, 4, 8}, shape.cluster.known().value_or(1)),
+      "a cluster must have 1, 2, 4 or 8 blocks");
+  PLUCK_ASSERT(chip.hasClusters || shape.cluster.known() == 1,
+               "the chip has no clusters");
+  function->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(),
+                    getDenseI32ArrayAttr({maxThreads, 1, 1}));
+  if (shape.residentThreads)
+    function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                      getI32IntegerAttr(std::clamp(
+                          shape.residentThreads / maxThreads, 1, 16)));
+
+  Kernel kernel(*this, function, shape, firstBlock);
+  body(kernel);
+  Int dynamicBytes = roundUp(firstBlock.like(shape.sharedBytes), kSharedUnit);
+  PLUCK_ASSERT(kernel.staticSharedBytes + dynamicBytes.known().value_or(0) <=
+                   chip.maxSharedBytes,
+               "a block takes more shared memory than the chip has");
+  if (dynamicBytes.known() != 0)
+    marks::kMaxSharedBytes.set(
+        function, dynamicBytes.known().value_or(chip.maxSharedBytes -
+                                                kernel.staticSharedBytes));
+  gpu::ReturnOp::create(kernel);
+  kernel.normalize();
+  return {function, kernel.operands};
+}
+
+void Host::forEachGrid(const Int &blocks,
+                       function_ref<void(const Int &)> body) {
+  loop<Int>(0, blocks, kMaxGrid, body);
+}
+
+void Host::launchGrid(gpu::GPUFuncOp kernel, const Launch &shape,
+                      const Int &firstBlock, ValueRange operands) {
+  Int dynamicBytes = roundUp(firstBlock.like(shape.sharedBytes), kSharedUnit);
+  Value one = index(1).get();
+  auto along = [&](const Int &x) {
+    return gpu::KernelDim3{firstBlock.like(x).to(getIndexType()).get(), one,
+                           one};
+  };
+  std::optional<gpu::KernelDim3> cluster;
+  if (shape.cluster.known() != 1)
+    cluster = along(shape.cluster);
+  Value sharedBytes;
+  if (dynamicBytes.known() != 0)
+    sharedBytes = dynamicBytes.to(32).get();
+  gpu::LaunchFuncOp::create(*this, kernel,
+                            along(min(shape.blocks - firstBlock, kMaxGrid)),
+                            along(shape.threads), sharedBytes, operands, Type(),
+                            ValueRange(), cluster);
 }
 
 void Host::launch(const Twine &name, const Launch &shape,
                   function_ref<void(Kernel &)> body) {
-  loop<Int>(0, shape.blocks, kMaxGrid, [&](const Int &firstBlock) {
-    OpBuilder detached(getContext());
-    auto function = gpu::GPUFuncOp::create(detached, getLoc(), name.str(),
-                                           getFunctionType({}, {}));
-    function->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), getUnitAttr());
-    kernels.insert(function);
-
-    auto maxThreads =
-        static_cast<int32_t>(shape.threads.known().value_or(shape.maxThreads));
-    PLUCK_ASSERT(maxThreads % kWarpSize == 0 && maxThreads <= 1024,
-                 "a block must be whole warps, and 32 at most");
-    PLUCK_ASSERT(
-        llvm::is_contained({1, 2, 4, 8}, shape.cluster.known().value_or(1)),
-        "a cluster must have 1, 2, 4 or 8 blocks");
-    PLUCK_ASSERT(chip.hasClusters || shape.cluster.known() == 1,
-                 "the chip has no clusters");
-    function->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(),
-                      getDenseI32ArrayAttr({maxThreads, 1, 1}));
-    if (shape.residentThreads)
-      function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
-                        getI32IntegerAttr(std::clamp(
-                            shape.residentThreads / maxThreads, 1, 16)));
-
-    Kernel kernel(*this, function, shape, firstBlock);
-    body(kernel);
-    Int dynamicBytes = roundUp(firstBlock.like(shape.sharedBytes), kSharedUnit);
-    PLUCK_ASSERT(kernel.staticSharedBytes + dynamicBytes.known().value_or(0) <=
-                     chip.maxSharedBytes,
-                 "a block takes more shared memory than the chip has");
-    if (dynamicBytes.known() != 0)
-      marks::kMaxSharedBytes.set(
-          function, dynamicBytes.known().value_or(chip.maxSharedBytes -
-                                                  kernel.staticSharedBytes));
-    gpu::ReturnOp::create(kernel);
-    kernel.normalize();
-
-    Value one = index(1).get();
-    auto along = [&](const Int &x) {
-      return gpu::KernelDim3{firstBlock.like(x).to(getIndexType()).get(), one,
-                             one};
-    };
-    std::optional<gpu::KernelDim3> cluster;
-    if (shape.cluster.known() != 1)
-      cluster = along(shape.cluster);
-    Value sharedBytes;
-    if (dynamicBytes.known() != 0)
-      sharedBytes = dynamicBytes.to(32).get();
-    gpu::LaunchFuncOp::create(*this, function,
-                              along(min(shape.blocks - firstBlock, kMaxGrid)),
-                              along(shape.threads), sharedBytes,
-                              kernel.operands, Type(), ValueRange(), cluster);
-  });
+  if (!batch.isShared())
+    return forEachGrid(shape.blocks, [&](const Int &firstBlock) {
+      auto [kernel, operands] = buildKernel(name, shape, firstBlock, body);
+      launchGrid(kernel, shape, firstBlock, operands);
+    });
+  PLUCK_ASSERT(shape.threads.known() && shape.cluster.known() == 1,
+               "members must have blocks of one size, and no clusters");
+  if (shape.blocks.known() == 0)
+    return;
+  // The grid holds all members' blocks, so its size is not known.
+  Launch own = shape;
+  own.blocks = batch.getBlockShift();
+  auto [kernel, operands] = buildKernel(name, own, batch.getBlockShift(), body);
+  own.blocks = select(isActive, i64(0).like(shape.blocks), 0);
+  batch.launch(kernel, operands, own);
 }
 
 void Host::launchEach(const Twine &name, const Int &count,

@@ -196,6 +196,13 @@ UInt multiplyHigh(const UInt &a, const UInt &b) {
   return (a.to(2 * bits) * b.to(2 * bits) >> bits).to(bits);
 }
 
+Float takeExactRoot(const Float &x) {
+  Builder &b = x.builder();
+  return {b, LLVM::CallIntrinsicOp::create(
+                 b, x.type(), b.getStringAttr("llvm.sqrt"), x.get())
+                 .getResult(0)};
+}
+
 Division Kernel::divide(const UInt &x, const Int &hostDivisor) {
   UInt positive = max(UInt(host.i64(0).like(hostDivisor)), 1);
   UInt divisor = arg(positive);
@@ -275,7 +282,8 @@ Buffer Kernel::inBlock(const Buffer &buffer, const UInt &rank) {
           buffer.getElementType()};
 }
 
-void Kernel::recordFault(int64_t site, const Int &position, const Int &value) {
+void Kernel::recordFault(const Int &site, const Int &position,
+                         const Int &value) {
   auto zeros = DenseElementsAttr::get(RankedTensorType::get({4}, getI64Type()),
                                       int64_t(0));
   Buffer record = getGlobal(kFaultRecord, Space::Global, getI64Type(), 4, zeros,
@@ -286,9 +294,10 @@ void Kernel::recordFault(int64_t site, const Int &position, const Int &value) {
     // The host trusts the rest once it sees the site.
     NVVM::MembarOp::create(*this, NVVM::MemScopeKind::SYS);
     // As a parameter, the site does not keep like kernels from being shared.
-    Value &parameter = siteParameters[site];
+    Value &parameter = site.known() ? siteParameters[site.known().value_or(0)]
+                                    : parameters[site.get()];
     if (!parameter)
-      parameter = addParameter(host.i64(site).get());
+      parameter = addParameter(site.get());
     record.store(1, UInt(*this, parameter));
   });
 }
@@ -302,15 +311,14 @@ void Kernel::reportFault(const Pred &broken, int kind, const Int &position,
 
 void Kernel::reportFault(Operation *fused, const Int &position,
                          const Int &value) {
-  if (std::optional<int64_t> site = marks::kFaultSite.get(fused);
-      site && host.reportsAny)
-    recordFault(*site, position, value);
+  if (marks::kFaultSite.isOn(fused) && host.reportsAny)
+    recordFault(host.batch.getFusedSite(fused), position, value);
 }
 
-Buffer Kernel::locateRow(const Buffer &start, Value memref, const Int &row) {
+Int Kernel::getRowStart(Value memref, const Int &row) {
   SmallVector<Int> layout = host.getViewLayout(memref);
   if (layout.empty())
-    return start + row * arg(host.getRowStride(memref));
+    return row * arg(host.getRowStride(memref));
   Int offset = arg(layout.front());
   UInt rest(row);
   for (auto i = static_cast<int64_t>(layout.size()) - 3; i >= 0; --i) {
@@ -318,7 +326,7 @@ Buffer Kernel::locateRow(const Buffer &start, Value memref, const Int &row) {
     offset += Int(i == 0 ? rest : at.remainder) * arg(layout[i + 1]);
     rest = at.quotient;
   }
-  return start + offset;
+  return offset;
 }
 
 } // namespace mlir::pluck::kernels

@@ -9,6 +9,7 @@
 #define PLUCK_LIB_KERNELS_LAUNCH_KERNEL_H
 
 #include "Builder/Replacement.h"
+#include "Kernels/Launch/Batch.h"
 #include "Kernels/Launch/Buffer.h"
 #include "Kernels/Tuning/Policies.h"
 #include "Target/Chip.h"
@@ -42,7 +43,7 @@ struct Launch {
   int residentThreads = 0;
 };
 
-/// Builds the host's side of one op. Its sizes are i64.
+/// Builds the host's side of one op, or of a batch of them. Its sizes are i64.
 class Host : public ReplacementBuilder {
 public:
   /// `kernels` is the `gpu.module` that receives them.
@@ -51,6 +52,14 @@ public:
 
   const Chip &getChip() const { return chip; }
   const Policies &getPolicies() const { return policies; }
+  Batch &getBatch() { return batch; }
+
+  /// In a batch the condition may vary. Both branches then run, and each
+  /// launches for the members that take it. They may not assign a `Var`.
+  void when(const Pred &condition, function_ref<void()> then,
+            function_ref<void()> otherwise = nullptr);
+  /// A loop from 0, whose count may vary in the same way.
+  void repeatFor(const Int &count, function_ref<void(const Int &)> body);
 
   Int dim(Value memref, int64_t dimension);
   /// The product of the dimensions in `[begin, end)`.
@@ -78,17 +87,31 @@ public:
                   int threads = 256);
 
 private:
+  friend class Batch;
   friend class Kernel;
 
   Int getAddress(Value memref);
+  /// Gives the kernel, and the operands that its body asked for.
+  std::pair<gpu::GPUFuncOp, SmallVector<Value>>
+  buildKernel(const Twine &name, const Launch &shape, const Int &firstBlock,
+              function_ref<void(Kernel &)> body);
+  void forEachGrid(const Int &blocks, function_ref<void(const Int &)> body);
+  void launchGrid(gpu::GPUFuncOp kernel, const Launch &shape,
+                  const Int &firstBlock, ValueRange operands);
 
   SymbolTable &kernels;
   const Chip &chip;
   const Policies &policies;
+  Batch batch;
+  /// Whether the member takes the branches that are being built.
+  Pred isActive;
 };
 
 /// The upper half of the whole product.
 UInt multiplyHigh(const UInt &a, const UInt &b);
+
+/// Upstream's `math.sqrt` would call libdevice, whose root is approximate.
+Float takeExactRoot(const Float &x);
 
 struct Division {
   UInt quotient, remainder;
@@ -177,7 +200,11 @@ public:
 
   /// Row number `row` of `memref`, whose buffer is `start`. Rows lie along the
   /// last dimension, and `memref` may be a strided view.
-  Buffer locateRow(const Buffer &start, Value memref, const Int &row);
+  Buffer locateRow(const Buffer &start, Value memref, const Int &row) {
+    return start + getRowStart(memref, row);
+  }
+  /// The elements of the buffer before that row.
+  Int getRowStart(Value memref, const Int &row);
   Host &getHost() const { return host; }
 
 private:
@@ -188,7 +215,7 @@ private:
 
   /// Makes the finished kernel the same under any C++ compiler's operand order.
   void normalize();
-  void recordFault(int64_t site, const Int &position, const Int &value);
+  void recordFault(const Int &site, const Int &position, const Int &value);
   Value import(Value hostValue);
   Value addParameter(Value hostValue);
   Buffer importBuffer(Value memref, bool written);

@@ -20,19 +20,17 @@ namespace mlir::pluck::kernels {
 
 template <>
 void emit<MoECombineOp>(Host &host, DispatchOp dispatch) {
-  emitBags(host, host.getPolicies().moe, "moe_combine",
-           getBagOperands<MoECombineOp>(dispatch), dispatch);
+  emitBags(host, host.getPolicies().moe, "moe_combine", dispatch);
 }
 
 template <>
 void emit<MoECombineGradOp>(Host &host, DispatchOp dispatch) {
-  emitTableGradient(host, getBagOperands<MoECombineGradOp>(dispatch), dispatch);
+  emitTableGradient(host, dispatch);
 }
 
 template <>
-void emit<MoECombineWeightsGradOp>(Host &host, DispatchOp dispatch) {
-  emitWeightsGradient(host, getBagOperands<MoECombineWeightsGradOp>(dispatch),
-                      dispatch);
+void emit<MoECombineWeightsGradOp>(Host &host, DispatchOp) {
+  emitWeightsGradient(host);
 }
 
 } // namespace mlir::pluck::kernels

@@ -28,8 +28,11 @@ static constexpr int kLeastStagedBytes = 256;
 static int getBatchBytes(int inFlight) { return inFlight * kWarpSize * 16; }
 
 static Pred allowsUnit(Host &host, const RowArrays &arrays, int unit) {
-  return ((arrays.rowBytes & (unit - 1)) == 0) &
-         host.isAligned(arrays.source, unit) &
+  Int steps = arrays.rowBytes;
+  SmallVector<Int> layout = host.getViewLayout(arrays.destination);
+  for (const Int &step : ArrayRef(layout).drop_back(layout.empty() ? 0 : 1))
+    steps |= step * getStoredBytes(arrays.destination);
+  return ((steps & (unit - 1)) == 0) & host.isAligned(arrays.source, unit) &
          host.isAligned(arrays.destination, unit);
 }
 
@@ -107,6 +110,8 @@ struct WarpRowCopy::Job {
   Int rowBytes;
   /// The first byte to copy from each row, and their number.
   Int begin, bytes;
+  /// Where this lane's row starts in a destination that is a view.
+  std::optional<UInt> destinationOffset;
 };
 
 void WarpRowCopy::scatterBy(const Int &count, DestinationOf rowOfCopy) {
@@ -133,6 +138,8 @@ void WarpRowCopy::forEachDestination(const Job &job, const UInt &row,
                                      bool isWarpWide,
                                      function_ref<void(const Buffer &)> body) {
   Int own = firstRow + row.to<Int>(64);
+  if (job.destinationOffset)
+    return body(job.destination + Int(shuffle(*job.destinationOffset, row)));
   if (!destinationOf)
     return body(job.destination + own * job.rowBytes);
   auto placeOf = [&](const Int &copy) {
@@ -205,13 +212,20 @@ void WarpRowCopy::copyNarrow(const Job &job, int unit) {
     }
     for (int i = 0; i < inFlight; ++i) {
       UInt at = mine + i * kWarpSize;
+      auto storeInRow = [&](const Buffer &start) {
+        start.asUnits(unit).store(at - getRowOf(at) * units, data[i]);
+      };
+      if (job.destinationOffset) {
+        forEachDestination(job, getRowOf(at), /*isWarpWide=*/false,
+                           [&](const Buffer &start) {
+                             k.when(at < total, [&] { storeInRow(start); });
+                           });
+        continue;
+      }
       k.when(at < total, [&] {
         if (!destinationOf)
           return (to + mine).store(i * kWarpSize, data[i]);
-        forEachDestination(
-            job, getRowOf(at), /*isWarpWide=*/false, [&](const Buffer &start) {
-              start.asUnits(unit).store(at - getRowOf(at) * units, data[i]);
-            });
+        forEachDestination(job, getRowOf(at), /*isWarpWide=*/false, storeInRow);
       });
     }
   });
@@ -279,7 +293,11 @@ void WarpRowCopy::copy(const RowArrays &arrays, const Int &sourceRow,
              sourceRow * rowBytes,
              rowBytes,
              begin,
-             bytes};
+             bytes,
+             std::nullopt};
+  if (!host.getViewLayout(arrays.destination).empty())
+    job.destinationOffset = UInt(k.getRowStart(arrays.destination, getRow()) *
+                                 getStoredBytes(arrays.destination));
   auto copyIn = [&](int unit, const Pred &isNarrow) {
     k.when(
         isNarrow, [&] { copyNarrow(job, unit); }, [&] { copyWide(job, unit); });

@@ -43,7 +43,8 @@ private:
   Int warpShare;
 };
 
-/// Rows to gather, and where they go. Both are dense.
+/// Rows to gather, and where they go. The destination of a gather may be a
+/// strided view.
 struct RowArrays {
   Value source;
   Value destination;

@@ -54,8 +54,13 @@ RowLayout getSlabLayout(Host &host, Value memref) {
 
 void chooseUnit(Host &host, const RowLayout &layout, ArrayRef<Value> memrefs,
                 function_ref<void(const RowLayout &)> body) {
+  Pred aligned = hasAlignedRows(host, memrefs);
+  // An array of wider elements is read as many at a time.
+  for (Value memref : memrefs)
+    if (int bytes = layout.unitElements * getStoredBytes(memref); bytes > 16)
+      aligned &= host.isAligned(memref, bytes);
   host.when(
-      hasAlignedRows(host, memrefs), [&] { body(layout); },
+      !host.getBatch().any(!aligned), [&] { body(layout); },
       [&] { body({layout.element, 1, layout.laneElements, layout.lanes}); });
 }
 
@@ -148,13 +153,31 @@ SmallVector<Float> RowLanes::reduce(
   return {results.begin(), results.end()};
 }
 
+Float RowLanes::sumApart(const Float &value) const {
+  Var<Float> sum = value;
+  forEachPartner(k, lanes, [&](const UInt &mask) {
+    sum += shuffleAmong(getMembers(), sum, k.lane() ^ mask);
+  });
+  return sum;
+}
+
 Slab::Slab(const RowLanes &lanes, const Int &width, const Int &number)
-    : lanes(lanes), pitch(width) {
+    : lanes(lanes), number(number), pitch(width), origin(lanes.k.i64(0)) {
   Int size = lanes.getElements();
   first = select(width <= size, 0, number * size);
   columns =
       select((width % size == 0) & (width > 0), size, min(width - first, size))
           .to<UInt>(32);
+}
+
+Slab Slab::in(Value memref) const {
+  Host &host = lanes.k.getHost();
+  SmallVector<Int> layout = host.getViewLayout(memref);
+  if (layout.empty())
+    return *this;
+  Slab slab = withPitch(lanes.k.arg(host.getRowStride(memref)));
+  slab.origin = lanes.k.arg(layout.front());
+  return slab;
 }
 
 SmallVector<UInt> Slab::loadCopy(const Buffer &copy) const {
@@ -176,8 +199,7 @@ void Slab::store(const Buffer &array, const Int &row,
   for (auto [i, number] : llvm::enumerate(numbers))
     lanes.locate(copy).store(lanes.getCount() * i,
                              bitsOf(number.to(lanes.layout.element)));
-  UInt members = (k.u32(-1) >> (kWarpSize - lanes.getCount()))
-                 << (k.lane() - lanes.getLaneInGroup());
+  UInt members = lanes.getMembers();
   k.syncLanes(members);
   storeSpanInUnits(k, to, copy, columns, lanes.getLaneInGroup(),
                    lanes.getCount());

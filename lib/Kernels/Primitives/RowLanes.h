@@ -38,7 +38,8 @@ int getLaneElements(Type element);
 /// *slab* of their columns at a time. It has 4 lanes or more.
 RowLayout getSlabLayout(Host &host, Value memref);
 /// Calls `body` in two branches: with `layout` if all `memrefs` have aligned
-/// rows, and else with one that reads an element at a time.
+/// rows, and else with one that reads an element at a time. The members of a
+/// batch all take the same branch, so that they share its launches.
 void chooseUnit(Host &host, const RowLayout &layout, ArrayRef<Value> memrefs,
                 function_ref<void(const RowLayout &)> body);
 
@@ -51,6 +52,10 @@ public:
   /// The elements of the whole group, in 64 bits.
   Int getElements() const { return lanes.to<Int>(64) * layout.laneElements; }
   UInt getLaneInGroup() const { return k.lane() & (lanes - 1); }
+  /// One bit for each lane of the group.
+  UInt getMembers() const {
+    return (k.u32(-1) >> (kWarpSize - lanes)) << (k.lane() - getLaneInGroup());
+  }
   /// Zeros, as many as `widen` gives.
   SmallVector<Float> getZeros() const;
 
@@ -73,6 +78,9 @@ public:
   SmallVector<Float> reduce(ArrayRef<Float> values,
                             function_ref<Float(const Float &, const Float &)>
                                 combine = std::plus<Float>()) const;
+
+  /// The group's sum, where the other groups of the warp may be elsewhere.
+  Float sumApart(const Float &value) const;
 
 private:
   friend class Slab;
@@ -101,15 +109,18 @@ public:
     slab.pitch = elements;
     return slab;
   }
+  /// The same columns of `memref`, which may be a strided view of a matrix.
+  Slab in(Value memref) const;
   /// Lets `store` write whole sectors of misaligned rows, through the group's
   /// slot in shared memory. See Spans.h.
   void storeThrough(const Buffer &shared) { slot = shared; }
 
   const RowLanes &getLanes() const { return lanes; }
+  const Int &getNumber() const { return number; }
   const UInt &getColumns() const { return columns; }
   /// The elements of the array before the slab's first in `row`.
   Int getStart(const Int &row) const {
-    return UInt(row).to<Int>(64) * pitch + first;
+    return UInt(row).to<Int>(64) * pitch + first + origin;
   }
   /// The lane's elements from a copy of a row's slab, where a unit is one
   /// element. Past the slab's end they repeat its last.
@@ -140,13 +151,13 @@ public:
 private:
   /// `row` is not negative.
   Buffer locate(const Buffer &array, const Int &row) const {
-    return (lanes.locate(array + first).asUnits(1) +
+    return (lanes.locate(array + (first + origin)).asUnits(1) +
             UInt(row).to<Int>(64) * (pitch * array.getElementBytes()))
         .as(array.getElementType());
   }
 
   const RowLanes &lanes;
-  Int pitch, first;
+  Int number, pitch, first, origin;
   UInt columns;
   Buffer slot;
 };

@@ -26,7 +26,14 @@ static UInt getPlaceInSector(const Buffer &at) {
 }
 
 SpanLoader::SpanLoader(Kernel &k, Value memref) : k(k), array(k.input(memref)) {
-  Int bytes = k.arg(k.getHost().elements(memref) * array.getElementBytes());
+  Host &host = k.getHost();
+  Int extent = host.elements(memref);
+  if (SmallVector<Int> layout = host.getViewLayout(memref); !layout.empty()) {
+    extent = layout.front() + 1;
+    for (auto [i, stride] : llvm::enumerate(llvm::drop_begin(layout)))
+      extent += (host.dim(memref, static_cast<int64_t>(i)) - 1) * stride;
+  }
+  Int bytes = k.arg(extent * array.getElementBytes());
   low = ((0 - getPlaceInSector(array)) % kSectorBytes).to<Int>(64);
   high = bytes - (getShift(bytes) % 16).to<Int>(64);
 }

@@ -15,7 +15,7 @@ namespace mlir::pluck::kernels {
 /// Global memory moves in sectors of this size.
 inline constexpr int kSectorBytes = 32;
 
-/// Brings spans of a dense array into shared memory. A span keeps its place in
+/// Brings spans of an array into shared memory. A span keeps its place in
 /// its sector, so a *slot* for it needs a sector more than its bytes. Offsets
 /// and sizes are in bytes.
 class SpanLoader {

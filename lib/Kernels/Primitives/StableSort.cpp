@@ -74,9 +74,10 @@ StableSort::StableSort(Host &host, const Policy &policy, const Int &segments,
   digitBits = ceilDiv(max(Int(bitLength(UInt(maxKey))), 1), passes);
   bins = select(passes == 1, maxKey + 1, 1 << digitBits);
 
-  Int wanted = min(
-      min(3 * roughSqrt(length / bins), length / 1024),
-      ceilDiv(policy.sortBlocks * policy.multiprocessors, max(segments, 1)));
+  Int wanted =
+      min(min(3 * roughSqrt(length / bins), length / 1024),
+          ceilDiv(policy.sortBlocks * policy.multiprocessors,
+                  max(segments, 1) * host.getBatch().countPeers(length)));
   // A tile's pairs are numbered in 32 bits.
   tiles = select(length <= policy.sortOneBlockLength, 1,
                  max(wanted, (length >> 30) + 1));
@@ -236,7 +237,7 @@ void StableSort::run(Source keyAt, Source valueAt, Sink onSorted) {
                   BlockDigitRanks::kThreads};
   shape.residentThreads = 768;
   Int passesAtOnce = select(tiles == 1, passes, 1);
-  host.loop<Int>(0, passes / passesAtOnce, 1, [&](const Int &first) {
+  host.repeatFor(passes / passesAtOnce, [&](const Int &first) {
     host.when(tiles > 1, [&] {
       host.launch("sort_count", shape, [&](Kernel &k) {
         Pass(*this, k, k.arg(first), keyAt).writeCounts();

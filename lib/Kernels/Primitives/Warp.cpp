@@ -22,15 +22,15 @@ namespace mlir::pluck::kernels {
 
 /// Shuffles a value of any width, a word at a time.
 static UInt shuffleWords(const UInt &value, const UInt &operand,
-                         NVVM::ShflKind kind) {
+                         NVVM::ShflKind kind, const UInt &members = -1) {
   Builder &b = value.builder();
   if (value.width() < 32)
     return shuffleWords(value.to(32), operand, kind).to(value.type());
   SmallVector<UInt> words = unpack(value, 32);
   for (UInt &word : words)
     word = UInt(b, NVVM::ShflOp::create(
-                       b, word.type(), b.u32(-1).get(), word.get(),
-                       operand.materialize(b, b.getI32Type()),
+                       b, word.type(), members.materialize(b, b.getI32Type()),
+                       word.get(), operand.materialize(b, b.getI32Type()),
                        b.u32(kind == NVVM::ShflKind::up ? 0 : 31).get(), kind,
                        UnitAttr()));
   // LLVM would spell this as two conversions, a shift and an or.
@@ -41,6 +41,13 @@ static UInt shuffleWords(const UInt &value, const UInt &operand,
 
 UInt shuffle(const UInt &value, const UInt &source) {
   return shuffleWords(value, source, NVVM::ShflKind::idx);
+}
+
+Float shuffleAmong(const UInt &members, const Float &value,
+                   const UInt &source) {
+  return floatFromBits(
+      shuffleWords(bitsOf(value), source, NVVM::ShflKind::idx, members),
+      value.type());
 }
 
 UInt shuffleXor(const UInt &value, const UInt &mask) {

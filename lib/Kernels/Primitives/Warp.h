@@ -21,6 +21,8 @@ using Combine = function_ref<UInt(const UInt &, const UInt &)>;
 
 /// The value of lane `source`.
 UInt shuffle(const UInt &value, const UInt &source);
+/// The same among the lanes whose bits are set, which all name the same.
+Float shuffleAmong(const UInt &members, const Float &value, const UInt &source);
 /// The value of the lane whose number differs in the bits of `mask`.
 UInt shuffleXor(const UInt &value, const UInt &mask);
 Float shuffleXor(const Float &value, const UInt &mask);

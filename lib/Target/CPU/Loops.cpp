@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Dialect/Pluck/IR/Internal/Elements.h"
+#include "Dialect/Pluck/IR/Internal/HostOps.h"
 #include "Target/CPU/CPU.h"
 
 #include "Target/Passes.h"
@@ -64,8 +65,32 @@ static void sumInDouble(IRRewriter &rewriter, scf::ForOp loop) {
   result.replaceAllUsesExcept(rounded, rounded);
 }
 
+/// A list becomes an array on the stack.
+static void lowerLists(IRRewriter &rewriter, ModuleOp module) {
+  module.walk([&](pluck::ListOp list) {
+    Location loc = list.getLoc();
+    rewriter.setInsertionPointToStart(
+        &list->getParentOfType<FunctionOpInterface>().front());
+    Value array = memref::AllocaOp::create(rewriter, loc, list.getType());
+    rewriter.setInsertionPoint(list);
+    for (auto [i, item] : llvm::enumerate(list.getItems()))
+      memref::StoreOp::create(
+          rewriter, loc, item, array,
+          arith::ConstantIndexOp::create(rewriter, loc, static_cast<int64_t>(i))
+              .getResult());
+    rewriter.replaceOp(list, array);
+  });
+  module.walk([&](pluck::PickOp pick) {
+    rewriter.setInsertionPoint(pick);
+    Value number = arith::IndexCastOp::create(
+        rewriter, pick.getLoc(), rewriter.getIndexType(), pick.getNumber());
+    rewriter.replaceOpWithNewOp<memref::LoadOp>(pick, pick.getList(), number);
+  });
+}
+
 static LogicalResult convertToLoops(ModuleOp module) {
   IRRewriter rewriter(module.getContext());
+  lowerLists(rewriter, module);
   // LLVM vectorizes a sum of floats only if it may reorder the terms.
   module.walk([&](scf::ForOp loop) {
     if (!marks::kReduction.isOn(loop) || loop.getNumResults() != 1)

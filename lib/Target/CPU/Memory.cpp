@@ -38,7 +38,9 @@ static Value findBuffer(Value memref) {
   if (!op)
     return isa<func::FuncOp>(memref.getParentBlock()->getParentOp()) ? memref
                                                                      : nullptr;
-  if (isa<memref::AllocaOp, memref::GetGlobalOp, memref::ViewOp>(op))
+  // A batch loads its member's buffers from lists.
+  if (isa<memref::AllocaOp, memref::GetGlobalOp, memref::LoadOp,
+          memref::ViewOp>(op))
     return memref;
   auto view = dyn_cast<ViewLikeOpInterface>(op);
   return view ? findBuffer(view.getViewSource()) : nullptr;

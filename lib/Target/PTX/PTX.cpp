@@ -94,8 +94,10 @@ static LogicalResult checkCalls(gpu::GPUModuleOp kernels,
   return failure(kernels.walk(check).wasInterrupted());
 }
 
+/// The limit before PTX 8.1, which only a batch's records may pass.
+static constexpr uint64_t kMaxParameterBytes = 4096;
+
 static LogicalResult checkParameters(gpu::GPUModuleOp kernels) {
-  constexpr uint64_t kMaxBytes = 4096;
   DataLayout layout(kernels);
   for (auto kernel : kernels.getOps<LLVM::LLVMFuncOp>()) {
     uint64_t bytes = 0;
@@ -103,13 +105,36 @@ static LogicalResult checkParameters(gpu::GPUModuleOp kernels) {
       uint64_t size = layout.getTypeSize(type);
       bytes = llvm::alignTo(bytes, size) + size;
     }
-    if (bytes > kMaxBytes)
+    if (bytes > kMaxParameterBytes)
       return emitError(kernel.getLoc(), "cannot be compiled for a GPU: its "
                                         "tensors, sizes and scalars take ")
              << bytes << " bytes of a kernel's parameters, which hold "
-             << kMaxBytes << "; split it into several ops";
+             << kMaxParameterBytes << "; split it into several ops";
   }
   return success();
+}
+
+/// A batch's records are the one parameter that points to a known number of
+/// bytes, and they are passed by value. Gives the PTX version that has room for
+/// all parameters.
+static StringRef passRecordsByValue(llvm::Module &module,
+                                    const pluck::Chip &chip) {
+  StringRef version = chip.ptxFeature;
+  for (llvm::Function &kernel : module)
+    for (llvm::Argument &records : kernel.args()) {
+      uint64_t bytes = kernel.getParamDereferenceableBytes(records.getArgNo());
+      if (bytes == 0 ||
+          kernel.getCallingConv() != llvm::CallingConv::PTX_Kernel)
+        continue;
+      llvm::LLVMContext &context = module.getContext();
+      records.addAttr(llvm::Attribute::getWithByValType(
+          context,
+          llvm::ArrayType::get(llvm::Type::getInt8Ty(context), bytes)));
+      records.addAttr(llvm::Attribute::get(context, "nvvm.grid_constant"));
+      if (bytes + kernel.arg_size() * sizeof(int64_t) > kMaxParameterBytes)
+        version = std::max<StringRef>(version, "+ptx81");
+    }
+  return version;
 }
 
 FailureOr<std::string> pluck::emitPTX(gpu::GPUModuleOp kernels,
@@ -124,9 +149,10 @@ FailureOr<std::string> pluck::emitPTX(gpu::GPUModuleOp kernels,
   for (llvm::Function &function : *module)
     if (!function.isDeclaration())
       function.addFnAttr("no-jump-tables", "true");
-  return generateCode(
-      *module,
-      {"nvptx64-nvidia-cuda", chip.name.str(), chip.ptxFeature.str(),
-       llvm::CodeGenFileType::AssemblyFile, /*transformLoops=*/false},
-      kernels.getLoc());
+  StringRef version = passRecordsByValue(*module, chip);
+  return generateCode(*module,
+                      {"nvptx64-nvidia-cuda", chip.name.str(), version.str(),
+                       llvm::CodeGenFileType::AssemblyFile,
+                       /*transformLoops=*/false},
+                      kernels.getLoc());
 }

@@ -48,6 +48,11 @@ public:
   /// The indices of element number `flat` in a tensor of `sizes`.
   SmallVector<Int> unflatten(const Int &flat, ArrayRef<Int> sizes);
   Int multiply(ArrayRef<Int> sizes);
+  SmallVector<Int> getDenseStrides(ArrayRef<Int> sizes) {
+    return llvm::map_to_vector(llvm::seq(sizes.size()), [&](size_t i) {
+      return multiply(sizes.drop_front(i + 1));
+    });
+  }
 
   /// The host refuses a call unless `holds`. `{0}` and `{1}` stand for the two
   /// numbers.
@@ -110,7 +115,8 @@ bool isProduct(linalg::LinalgOp op);
 /// Each gives the op's results, or none if it does not know the op.
 SmallVector<Value> lowerLinalgOp(ElementBuilder &b, Operation *op,
                                  bool keepProducts);
-SmallVector<Value> lowerTensorOp(ElementBuilder &b, Operation *op);
+SmallVector<Value> lowerTensorOp(ElementBuilder &b, Operation *op,
+                                 bool insertsParts);
 
 } // namespace mlir::pluck
 

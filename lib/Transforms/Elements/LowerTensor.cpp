@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Dialect/Pluck/IR/Internal/DispatchOps.h"
+#include "Dialect/Pluck/IR/Internal/TableOps.h"
 #include "Transforms/Elements/ElementBuilder.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "pluck/Dialect/Pluck/IR/PluckDialect.h"
@@ -230,13 +230,49 @@ static Value concatenate(ElementBuilder &b, ValueRange parts,
   });
 }
 
-static Value lower(ElementBuilder &b, tensor::ConcatOp op) {
+/// Inserts the parts one by one, so that each lookup and each op of bags can
+/// write its own. The other parts go in last, a run of them at a time.
+static Value concatenateInPlace(ElementBuilder &b, tensor::ConcatOp op) {
+  unsigned axis = op.getDim();
+  SmallVector<int64_t> shape(op.getType().getShape());
+  shape[axis] = ShapedType::kDynamic;
+  SmallVector<std::pair<Value, Int>> gathered, others;
+  Int end = b.i64(0);
+  for (ValueRange rest = op.getInputs(); !rest.empty();) {
+    auto count =
+        static_cast<size_t>(llvm::find_if(rest, findSoleGather) - rest.begin());
+    Value part = count <= 1 ? rest.front()
+                            : concatenate(b, rest.take_front(count),
+                                          op.getType().clone(shape), axis);
+    (count == 0 ? gathered : others).emplace_back(part, end);
+    end += b.dim(part, axis);
+    rest = rest.drop_front(std::max<size_t>(count, 1));
+  }
+  SmallVector<Int> sizes = b.dims(op.getInputs().front());
+  sizes[axis] = end;
+  requireType(b, sizes, op.getType());
+  Value whole = b.empty(op.getType(), sizes).get();
+  llvm::append_range(gathered, others);
+  for (const auto &[part, start] : gathered) {
+    SmallVector<Value> offsets(sizes.size(), b.i64(0).get());
+    offsets[axis] = start.get();
+    whole = InsertOp::create(b, op.getType(), part, whole, offsets,
+                             SmallVector<Value>(sizes.size(), b.i64(1).get()))
+                .getResult();
+    marks::kPart.set(whole.getDefiningOp(), axis);
+  }
+  return whole;
+}
+
+static Value lower(ElementBuilder &b, tensor::ConcatOp op, bool insertsParts) {
   SmallVector<Int> sizes = b.dims(op.getInputs().front());
   for (auto [number, part] : llvm::enumerate(op.getInputs()))
     for (auto [i, size] : llvm::enumerate(b.dims(part)))
       if (i != op.getDim())
         b.requireEqual("dimension " + Twine(i) + " of operand " + Twine(number),
                        size, sizes[i]);
+  if (insertsParts && llvm::count_if(op.getInputs(), findSoleGather) > 1)
+    return concatenateInPlace(b, op);
   return concatenate(b, op.getInputs(), op.getType(), op.getDim());
 }
 
@@ -410,14 +446,18 @@ static Value lowerElementwise(ElementBuilder &b, OpResult result) {
   });
 }
 
-SmallVector<Value> lowerTensorOp(ElementBuilder &b, Operation *op) {
+SmallVector<Value> lowerTensorOp(ElementBuilder &b, Operation *op,
+                                 bool insertsParts) {
   if (OpTrait::hasElementwiseMappableTraits(op))
     return llvm::map_to_vector(op->getResults(), [&](OpResult result) {
       return lowerElementwise(b, result);
     });
   Value result =
       llvm::TypeSwitch<Operation *, Value>(op)
-          .Case<arith::ConstantOp, tensor::CollapseShapeOp, tensor::ConcatOp,
+          .Case([&](tensor::ConcatOp concat) {
+            return lower(b, concat, insertsParts);
+          })
+          .Case<arith::ConstantOp, tensor::CollapseShapeOp,
                 tensor::ExpandShapeOp, tensor::ExtractSliceOp,
                 tensor::FromElementsOp, tensor::GenerateOp, tensor::InsertOp,
                 tensor::InsertSliceOp, tensor::PadOp, tensor::ReshapeOp,

@@ -174,7 +174,8 @@ static bool hasOnlyDeviceTensors(Operation *op) {
          llvm::all_of(operands, isFine);
 }
 
-static LogicalResult lowerFunction(func::FuncOp function, bool keepProducts) {
+static LogicalResult lowerFunction(func::FuncOp function, bool keepProducts,
+                                   bool insertParts) {
   auto collect = [&](function_ref<bool(Operation *)> wanted) {
     SmallVector<Operation *> ops;
     function.getBody().walk([&](Operation *op) {
@@ -217,7 +218,7 @@ static LogicalResult lowerFunction(func::FuncOp function, bool keepProducts) {
          }))
       replace(op, [&](ElementBuilder &b) {
         SmallVector<Value> results = lowerLinalgOp(b, op, keepProducts);
-        return results.empty() ? lowerTensorOp(b, op) : results;
+        return results.empty() ? lowerTensorOp(b, op, insertParts) : results;
       });
 
   for (Operation *op : collect(llvm::IsaPred<tensor::EmptyOp>))
@@ -252,7 +253,7 @@ struct LowerToElements : pluck::impl::LowerToElementsPassBase<LowerToElements> {
 
   void runOnOperation() final {
     for (auto function : getOperation().getOps<func::FuncOp>())
-      if (failed(lowerFunction(function, keepProducts)))
+      if (failed(lowerFunction(function, keepProducts, insertParts)))
         return signalPassFailure();
   }
 };

@@ -295,7 +295,7 @@ struct FuseDispatches : pluck::impl::FuseDispatchesPassBase<FuseDispatches> {
         dispatches.push_back(dispatch);
     });
     for (DispatchOp dispatch : dispatches)
-      if (dispatch.takesViews())
+      if (dispatch.isAttention())
         useViews(dispatch, say);
     for (DispatchOp dispatch : dispatches) {
       if (dispatch.computes<SampleOp>())

@@ -8,6 +8,7 @@
 #ifndef PLUCK_LIB_TRANSFORMS_FUSION_FUSION_H
 #define PLUCK_LIB_TRANSFORMS_FUSION_FUSION_H
 
+#include "Dialect/Pluck/IR/Internal/DispatchOps.h"
 #include "Dialect/Pluck/IR/Internal/Elements.h"
 
 namespace mlir::pluck {
@@ -37,9 +38,17 @@ inline linalg::GenericOp findEnclosingElementOp(Operation *op) {
   return outer && marks::kElements.isOn(outer) ? outer : nullptr;
 }
 
+/// Makes an op read a slice or a transpose where it lies, and gives whether it
+/// does. `reader` names the op in remarks.
+bool viewInput(OpOperand &input, StringRef reader, const Remarks &remarks);
+
 /// Makes attention read and write slices and transposes where they lie. Unless
 /// it is a dispatch, it only reads them so.
 void useViews(Operation *attention, const Remarks &remarks);
+
+/// Makes the lookups and bags of the concatenation that starts with `first`
+/// write their parts themselves.
+void writePartsInPlace(InsertOp first, const Remarks &remarks);
 
 } // namespace mlir::pluck
 

@@ -148,36 +148,42 @@ std::optional<Linear> IndexSum::solve() {
   return factors.empty() && parts.empty() ? std::optional(form) : std::nullopt;
 }
 
-static SmallVector<Int> getDenseStrides(ElementBuilder &b,
-                                        ArrayRef<Int> sizes) {
-  return llvm::map_to_vector(llvm::seq(sizes.size()), [&](size_t i) {
-    return b.multiply(sizes.drop_front(i + 1));
-  });
-}
-
-static void viewInput(Operation *attention, OpOperand &input,
-                      const Remarks &remarks) {
+static bool replaceByView(OpOperand &input, StringRef reader,
+                          const Remarks &remarks) {
   linalg::GenericOp op = getElementOp(input.get());
   tensor::ExtractOp read = getMovedElement(op);
   if (!read)
-    return;
-  ElementBuilder b(attention);
+    return false;
+  ElementBuilder b(input.getOwner());
   IndexSum address(b, op);
   for (auto [index, stride] : llvm::zip(
-           read.getIndices(), getDenseStrides(b, b.dims(read.getTensor()))))
+           read.getIndices(), b.getDenseStrides(b.dims(read.getTensor()))))
     address.add(index, stride);
   std::optional<Linear> found = address.solve();
   if (!found)
-    return (void)remarks.notFused(op,
-                                  "no strides can express it, so it is copied");
+    return remarks.notFused(op, "no strides can express it, so it is copied");
   const Linear &layout = *found;
   SmallVector<Int> sizes = b.dims(op.getOutputs().front());
   if (layout.back().known() != 1 && sizes.back().known() != 1)
-    return (void)remarks.notFused(
-        op, "attention needs its last dimension to be contiguous");
+    return remarks.notFused(
+        op, reader + " needs its last dimension to be contiguous");
   input.set(ViewOp::create(b, input.get().getType(), read.getTensor(),
                            b.toIndices(sizes), b.toIndices(layout)));
-  remarks.fused(op, "attention's loads");
+  remarks.fused(op, reader + "'s loads");
+  return true;
+}
+
+bool viewInput(OpOperand &input, StringRef reader, const Remarks &remarks) {
+  linalg::GenericOp copy = getElementOp(input.get());
+  if (!copy)
+    return false;
+  bool isViewed = replaceByView(input, reader, remarks);
+  copy.getResult(0).replaceUsesWithIf(
+      copy.getOutputs().front(),
+      [](OpOperand &use) { return isa<tensor::DimOp>(use.getOwner()); });
+  if (copy->use_empty())
+    copy.erase();
+  return isViewed;
 }
 
 /// The result goes straight into a reader that only permutes and merges its
@@ -226,11 +232,9 @@ static void viewResult(DispatchOp attention, const Remarks &remarks) {
     Value buffer = attention.getOutputs().front();
     SmallVector<Int> sizes = b.dims(buffer);
     Linear layout(sizes.size() + 1, b.i64(0));
-    for (auto [i, stride] : llvm::zip(
-             *order,
-             getDenseStrides(b, llvm::map_to_vector(*order, [&](size_t i) {
-                               return sizes[i];
-                             }))))
+    for (auto [i, stride] :
+         llvm::zip(*order, b.getDenseStrides(llvm::map_to_vector(
+                               *order, [&](size_t i) { return sizes[i]; }))))
       layout[i + 1] = stride;
     attention.getOutputsMutable()[0].set(ViewOp::create(
         b, buffer.getType(), buffer, b.toIndices(sizes), b.toIndices(layout)));
@@ -246,17 +250,8 @@ static void viewResult(DispatchOp attention, const Remarks &remarks) {
 }
 
 void useViews(Operation *attention, const Remarks &remarks) {
-  for (OpOperand &input : attention->getOpOperands().take_front(3)) {
-    linalg::GenericOp copy = getElementOp(input.get());
-    viewInput(attention, input, remarks);
-    if (!copy)
-      continue;
-    copy.getResult(0).replaceUsesWithIf(
-        copy.getOutputs().front(),
-        [](OpOperand &use) { return isa<tensor::DimOp>(use.getOwner()); });
-    if (copy->use_empty())
-      copy.erase();
-  }
+  for (OpOperand &input : attention->getOpOperands().take_front(3))
+    viewInput(input, "attention", remarks);
   if (auto dispatch = dyn_cast<DispatchOp>(attention))
     viewResult(dispatch, remarks);
 }

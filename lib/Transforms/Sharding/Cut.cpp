@@ -129,11 +129,15 @@ SmallVector<Part, 0> Cut::getParts(ValueRange results) {
 }
 
 /// The op's own rule turns each id into a row of the whole table or -1, and
-/// finds the faults. Each device then works on its rows with an offset.
+/// finds the faults. Each device then works on its rows with an offset. Gives
+/// nothing if neither the rows nor the ids are split.
 template <typename OpTy>
-Part Cut::buildWithIds(OpTy typed) {
+SmallVector<Part, 0> Cut::buildWithIds(OpTy typed) {
   auto clauses = BagOperands::of(typed);
-  const Part &ids = operands[1];
+  const Part &ids = operands[typed.getIdsMutable().getOperandNumber()];
+  if (getAxes(LoopNest::Rows).empty() &&
+      llvm::none_of(ids.spans, std::mem_fn(&Span::isSplit)))
+    return {};
   Span table = loops[llvm::find_if(nest.loops,
                                    [](auto &loop) {
                                      return loop.kind == LoopNest::Rows;
@@ -159,7 +163,7 @@ Part Cut::buildWithIds(OpTy typed) {
     Part found =
         getParts(OpTy::create(b, first, rows, offset).getResult()).front();
     if (!table.isSplit())
-      return found;
+      return {found};
     // All devices but one give zero bits. A sum of floats would lose -0, and
     // change NaNs.
     Type element = getElementTypeOrSelf(first);
@@ -170,35 +174,42 @@ Part Cut::buildWithIds(OpTy typed) {
     found.local = b.map(found.local, element, [&](ValueRange x) {
       return b.fromBits(UInt(b, x[0]), element);
     });
-    return found;
+    return {found};
   } else if constexpr (std::is_same_v<OpTy, EmbeddingLookupGradOp>) {
     Value sums = OpTy::create(
         b, first, rows, b.toSize(table.block),
         EmbeddingClauses{.offset = offset,
                          .scaleGradByFreq = clauses.scaleGradByFreq});
-    return combine(getParts(sums).front(), getAxes(LoopNest::Sum),
-                   shard::ReductionKind::Sum);
+    return {combine(getParts(sums).front(), getAxes(LoopNest::Sum),
+                    shard::ReductionKind::Sum)};
+  } else if constexpr (std::is_same_v<OpTy, EmbeddingAdagradOp>) {
+    OpFoldResult rate = typed.getDynamicRate() ? OpFoldResult(operands[4].local)
+                                               : typed.getStaticRateAttr();
+    double eps =
+        cast<FloatAttr>(cast<Attribute>(clauses.update.eps)).getValueAsDouble();
+    return getParts(OpTy::create(b, first, operands[1].local, rows,
+                                 operands[3].local, rate, eps, offset)
+                        .getResults());
   } else {
     OpFoldResult scale = typed.getDynamicScale()
                              ? OpFoldResult(operands[3].local)
                              : typed.getStaticScaleAttr();
     return getParts(OpTy::create(b, first, rows, operands[2].local,
                                  typed.getMode(), scale, offset)
-                        .getResult())
-        .front();
+                        .getResult());
   }
 }
 
 SmallVector<Part, 0> Cut::buildOperator() {
   if (!getAxes(LoopNest::Selection).empty())
     return buildSelection(cast<TopKOp>(op));
-  if (isa<EmbeddingLookupGradOp, EmbeddingLookupOp, EmbeddingUpdateOp>(op) &&
-      (!getAxes(LoopNest::Rows).empty() ||
-       llvm::any_of(operands[1].spans, std::mem_fn(&Span::isSplit))))
-    return {
-        llvm::TypeSwitch<Operation *, Part>(op)
-            .Case<EmbeddingLookupGradOp, EmbeddingLookupOp, EmbeddingUpdateOp>(
-                [&](auto typed) { return buildWithIds(typed); })};
+  SmallVector<Part, 0> byIds;
+  llvm::TypeSwitch<Operation *>(op)
+      .Case<EmbeddingAdagradOp, EmbeddingLookupGradOp, EmbeddingLookupOp,
+            EmbeddingUpdateOp>(
+          [&](auto typed) { byIds = buildWithIds(typed); });
+  if (!byIds.empty())
+    return byIds;
 
   // In the padding, windows and rows of a pattern are empty, and slots and
   // indices are dropped.

@@ -62,7 +62,7 @@ private:
 
   SmallVector<Part, 0> buildOperator();
   template <typename OpTy>
-  Part buildWithIds(OpTy typed);
+  SmallVector<Part, 0> buildWithIds(OpTy typed);
   SmallVector<Part, 0> buildSelection(TopKOp topK);
   SmallVector<Part, 0> buildStructured(linalg::LinalgOp structured);
 

@@ -269,8 +269,16 @@ LogicalResult Partitioner::run(ArrayRef<Operation *> ops) {
   for (Operation *op : llvm::reverse(ops))
     spreadHints(op, /*forward=*/false);
   addArguments();
-  for (Operation *op : ops)
+  for (Operation *op : ops) {
+    if (auto step = dyn_cast<EmbeddingAdagradOp>(op);
+        step && step.getState().getType().getRank() == 1 &&
+        get(step.getTable()).spans[1].isSplit())
+      return step.emitOpError("has a row-wise state, which needs whole rows, "
+                              "but its table is split by "
+                              "columns; split the table by rows, or give it a "
+                              "state of its own shape");
     visit(op);
+  }
   buildReturn(cast<func::ReturnOp>(body.getTerminator()));
 
   ShardedInterface interface = {function.getFunctionType(),

@@ -1,7 +1,7 @@
 """Pluck's functions as PyTorch custom ops, `torch.ops.pluck`.
 
 They have the arguments of their namesakes in `pluck`, shape functions, derivatives, and rules for
-`vmap` and autocast.
+`vmap` and autocast. `pluck.torch.nn` has modules for embedding tables.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ import pluck
 from .. import _transforms
 from .._sample import NAMES, check_top_k, choose_uniform
 from . import _attention, _embeddings, _moe, _sample, _top_k, _vmap
+from . import nn as nn
 from ._autocast import register_autocast
 from ._autograd import Derivatives, register_derivatives, register_in_place
 from ._operator import Operator
@@ -56,6 +57,8 @@ embedding_renorm = _register(pluck.embedding_renorm, _embeddings.Renorm)
 embedding_renorm_ = _register(pluck.embedding_renorm_)
 embedding_update = _register(pluck.embedding_update, _embeddings.Update)
 embedding_update_ = _register(pluck.embedding_update_)
+embedding_adagrad = _register(pluck.embedding_adagrad)
+embedding_adagrad_ = _register(pluck.embedding_adagrad_)
 
 moe_gate = _register(pluck.moe_gate, _moe.Gate, _vmap.gate)
 moe_dispatch = _register(pluck.moe_dispatch, _moe.Dispatch)
@@ -77,6 +80,8 @@ register_autocast(_operators["sparse_attention_grad"], "q", "k", "v", like="out"
 register_autocast(_operators["embedding_bag"], "weights", like="table")
 register_autocast(_operators["embedding_update"], "values", like="table")
 register_autocast(_operators["embedding_update_"], "values", like="table")
+register_autocast(_operators["embedding_adagrad"], "grad", like="table")
+register_autocast(_operators["embedding_adagrad_"], "grad", like="table")
 
 
 def sparse_attention(
@@ -129,14 +134,14 @@ def sample(
     """As `pluck.sample`."""
 
     def for_each_row(name: str, x: Any) -> Any:
-        dtype = torch.int64 if name == "top_k" else torch.float32
         if x is None or isinstance(x, torch.Tensor):
             return x if x is None or x.dim() else x.expand(logits.shape[:1])
         if not isinstance(x, int | float):
             return torch.as_tensor(x, device=logits.device).expand(logits.shape[:1])
-        return logits.new_full(
-            logits.shape[:1], check_top_k(x) if name == "top_k" else x, dtype=dtype
-        )
+        if name == "top_k":
+            return logits.new_full(logits.shape[:1], check_top_k(x), dtype=torch.int64)
+        # `torch.compile` takes a factor as an input, but would compile a fill for each number.
+        return logits.new_ones(logits.shape[:1], dtype=torch.float32) * x
 
     given = (choose_uniform(logits, uniform, generator), temperature, top_k, top_p, min_p)
     clauses = {name: for_each_row(name, x) for name, x in zip(NAMES, given, strict=True)}

@@ -152,16 +152,20 @@ def register_derivatives(op: Operator, derivatives: type[Derivatives]) -> None:
 def register_in_place(op: Operator, functional: Operator) -> None:
     """Autograd follows an update in place, but not that of a parameter, as in an optimizer."""
 
-    def kernel(keys: Any, table: Tensor, *others: Any) -> None:
-        if (is_parameter(table) and not has_tangent(table)) or not _find_followed(
-            op, (table, *others)
-        ):
-            _below_autograd(op, keys, (table, *others))
-        else:
-            table.copy_(functional.overload(table.clone(), *others))
+    count = len(op.updated)
 
-    def functionalize(_: Any, table: Tensor, *others: Any) -> None:
-        table.copy_(functional.overload(table, *others))
+    def assign(targets: Sequence[Tensor], *args: Any) -> None:
+        for target, result in zip(targets, functional.results_of(*args), strict=True):
+            target.copy_(result)
+
+    def kernel(keys: Any, *args: Any) -> None:
+        if (is_parameter(args[0]) and not has_tangent(args[0])) or not _find_followed(op, args):
+            _below_autograd(op, keys, args)
+        else:
+            assign(args[:count], *(x.clone() for x in args[:count]), *args[count:])
+
+    def functionalize(_: Any, *args: Any) -> None:
+        assign(args[:count], *args)
 
     op.implement(kernel, "AutogradCPU", "AutogradCUDA", "AutogradMeta")
     op.implement(functionalize, "Functionalize")

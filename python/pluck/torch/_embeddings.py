@@ -22,6 +22,16 @@ def _look_up(table: Tensor, a: Arguments) -> Tensor:
     return ops.embedding_lookup(table, a.ids, 0 if a.offset is None else a.offset)
 
 
+def to_sparse(rows: Tensor, sums: Tensor, count: Tensor, shape: torch.Size) -> Tensor:
+    """The results of a sparse gradient, as PyTorch's sparse tensor."""
+    # A tracer must be told what it cannot read from the data.
+    used = count.item()
+    torch._check(used >= 0)
+    torch._check(used <= rows.shape[0])
+    entries = (rows[None, :used], sums[:used], shape)
+    return torch.sparse_coo_tensor(*entries, check_invariants=False, is_coalesced=True)
+
+
 def _positions(ids: Tensor) -> Tensor:
     return torch.arange(ids.numel(), device=ids.device).view(ids.shape)
 
@@ -54,15 +64,7 @@ class Lookup(Derivatives):
         arguments = (grads[0], a.ids, shape[0], a.offset, a.padding_idx, a.scale_grad_by_freq)
         if not a.sparse:
             return {"table": ops.embedding_lookup_grad(*arguments)}
-        rows, sums, count = ops.embedding_lookup_sparse_grad(*arguments)
-        # A tracer must be told what it cannot read from the data.
-        count = count.item()
-        torch._check(count >= 0)
-        torch._check(count <= rows.shape[0])
-        entries = (rows[None, :count], sums[:count], shape)
-        return {
-            "table": torch.sparse_coo_tensor(*entries, check_invariants=False, is_coalesced=True)
-        }
+        return {"table": to_sparse(*ops.embedding_lookup_sparse_grad(*arguments), shape)}
 
 
 class Bag(Derivatives):
@@ -77,7 +79,12 @@ class Bag(Derivatives):
         ids, left_out = (a.ids, a.offsets), (a.offset, a.padding_idx)
         if "table" in needed:
             clauses = (a.mode, a.weights, a.table if a.mode == "max" else None, *left_out)
-            found["table"] = ops.embedding_bag_grad(grads[0], *ids, a.table.shape[0], *clauses)
+            arguments = (grads[0], *ids, a.table.shape[0], *clauses, a.scale_grad_by_freq)
+            found["table"] = (
+                to_sparse(*ops.embedding_bag_sparse_grad(*arguments), a.table.shape)
+                if a.sparse
+                else ops.embedding_bag_grad(*arguments)
+            )
         if "weights" in needed:
             found["weights"] = ops.embedding_bag_weights_grad(grads[0], a.table, *ids, *left_out)
         return found

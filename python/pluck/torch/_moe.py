@@ -52,7 +52,10 @@ class Gate(Derivatives):
         """The logits, the experts, and the weights before `scale`."""
         a, experts = self.a, self.a.experts.long()
         x = a.logits.to(torch.promote_types(a.logits.dtype, torch.float32))
-        logs = _log_scores(a.score, x).gather(-1, experts)
+        # A token whose logits are all masked has weights of 0, and a softmax of NaN.
+        is_masked = (x == -math.inf).all(-1, True)
+        x = x.masked_fill(is_masked, 0)
+        logs = _log_scores(a.score, x).gather(-1, experts).masked_fill(is_masked, -math.inf)
         if not a.renormalize:
             return x, experts, logs.exp()
         is_zero = logs.float().exp().sum(-1, True) == 0

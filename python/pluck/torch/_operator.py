@@ -16,6 +16,8 @@ _LIBRARY = torch.library.Library("pluck", "FRAGMENT")
 _TYPES = {"T": "Tensor", "int": "int", "float": "float", "bool": "bool", "str": "str"}
 # These are scalars of the compiled function, so tracing need not fix their values.
 _DYNAMIC = {"top_k.k", "ragged_top_k.k", "paged_top_k.k", "rows", "offset"}
+# The first arguments that an op in place may change, and their names as aliases.
+_UPDATED = {"table": "a", "state": "b"}
 _RESULTS = {
     "None": "()",
     "T": "Tensor",
@@ -36,8 +38,8 @@ def _declare(op: str, parameter: inspect.Parameter) -> str:
     kind = _TYPES[base]
     if base == "int" and {parameter.name, f"{op}.{parameter.name}"} & _DYNAMIC:
         kind = "SymInt"
-    if op.endswith("_") and parameter.name == "table":
-        kind += "(a!)"
+    if op.endswith("_") and parameter.name in _UPDATED:
+        kind += f"({_UPDATED[parameter.name]}!)"
     default = "" if parameter.default is parameter.empty else f"={parameter.default!r}"
     return f"{kind}{'?' * bool(optional)} {_rename(op, parameter.name)}{default}"
 
@@ -57,13 +59,14 @@ class Operator:
         parameters = [p for p in signature.parameters.values() if p.name not in fixed]
         self.name, self.names = function.__name__, [p.name for p in parameters]
         self.is_in_place = self.name.endswith("_")
+        self.updated = [name for name in self.names if self.is_in_place and name in _UPDATED]
         self._defaults = [p.default for p in parameters]
         self._tensors = [p.name for p in parameters if p.annotation.startswith("T")]
         self._results = _RESULTS[signature.return_annotation]
         self.custom = torch.library.custom_op(
             f"pluck::{self.name}",
             self._compute,
-            mutates_args=["table"] * self.is_in_place,
+            mutates_args=self.updated,
             schema=f"({', '.join(_declare(self.name, p) for p in parameters)}) -> {self._results}",
         )
         self.custom.register_fake(_check_devices if self.is_in_place else self._compute)
@@ -71,12 +74,13 @@ class Operator:
         if self.is_in_place:
             self.implement(self._update_negated, "Negative")
 
-    def _update_negated(self, _: Any, table: torch.Tensor, *others: Any) -> None:
+    def _update_negated(self, _: Any, *args: Any) -> None:
         """PyTorch resolves a lazy negation only for an update that returns its tensor."""
-        resolved = [x.resolve_neg() if torch.is_tensor(x) else x for x in (table, *others)]
+        resolved = [x.resolve_neg() if torch.is_tensor(x) else x for x in args]
         self.overload(*resolved)
-        if table.is_neg():
-            table.copy_(resolved[0])
+        for x, changed in zip(args[: len(self.updated)], resolved, strict=False):
+            if x.is_neg():
+                x.copy_(changed)
 
     def _compute(self, *args: Any) -> Any:
         named = dict(zip(self.names, args, strict=False)) | self._fixed

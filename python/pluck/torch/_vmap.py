@@ -83,7 +83,7 @@ def attention(op: Operator, a: Arguments, mapped: set[str], count: int) -> list[
 
 
 def _one_by_one(op: Operator, a: Arguments, mapped: set[str], count: int) -> list[Tensor]:
-    if op.is_in_place and "table" not in mapped:
+    if not mapped.issuperset(op.updated):
         raise RuntimeError(f"vmap: {op.name} cannot write each sample's update into one table")
     if count == 0:
         outlines = [

@@ -10,8 +10,8 @@ import numpy as np
 from pluck_harness import embedding_reference, reference
 from pluck_harness.sampling_reference import list_requests
 from pluck_harness.types import Array, bits
+from workloads import tables
 from workloads.attention import block_of
-from workloads.embedding import SGD_RATE
 from workloads.moe import QUANTIZED_GROUP
 from workloads.sampling import list_clauses
 from workloads.shape import Shape
@@ -58,10 +58,26 @@ def _lookup_grad(shape: Shape, inputs: Arrays, results: Arrays) -> bool:
     return _is_close(shape, results[0][rows], np.array([_sum_for(row, *inputs) for row in rows]))
 
 
-def _sgd_step(shape: Shape, inputs: Arrays, results: Arrays) -> bool:
-    table, ids, grad = inputs
-    steps = np.array([_sum_for(row, grad, ids) for row in ids[:9]])
-    return _is_close(shape, results[0][ids[:9]], table[ids[:9]] - SGD_RATE * steps)
+def _tables(shape: Shape, inputs: Arrays, results: Arrays) -> bool:
+    parts = [
+        embedding_reference.bag(table, ids, offsets[-10:], "sum", None)
+        for table, _, ids, offsets in tables.group(shape, inputs)
+    ]
+    return _is_close(shape, results[0][-9:], np.concatenate(parts, 1))
+
+
+def _table_step(shape: Shape, inputs: Arrays, results: Arrays) -> bool:
+    found, column = iter(results), 0
+    for table, state, ids, offsets in tables.group(shape, inputs):
+        grad, rows = inputs[-1][:, column : column + table.shape[1]], ids[:9]
+        column += table.shape[1]
+        terms = grad if offsets is None else grad.repeat(np.diff(offsets), 0)
+        sums = np.array([_sum_for(row, terms, ids) for row in rows])
+        old = (table[rows], None if state is None else state[rows])
+        for wanted in embedding_reference.step(*old, np.arange(9), sums, tables.RATE):
+            if not _is_close(shape, next(found)[rows], wanted):
+                return False
+    return True
 
 
 def _is_gate(shape: Shape, inputs: Arrays, results: Arrays, **clauses: Any) -> bool:
@@ -139,7 +155,8 @@ IS_RIGHT: dict[str, Callable[[Shape, Arrays, Arrays], bool]] = {
     "lookup": _lookup,
     "bag": _bag,
     "lookup_grad": _lookup_grad,
-    "sgd_step": _sgd_step,
+    "tables": _tables,
+    "table_step": _table_step,
     "gate": _gate,
     "softmax_gate": _softmax_gate,
     "dispatch": _dispatch,

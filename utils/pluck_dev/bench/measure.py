@@ -29,7 +29,7 @@ ISSUE_LIMIT = 310
 # Above so many instructions per KiB, dynamic sizes may cost only so many times as much.
 BUSY_ISSUE, DYNAMIC_LIMIT = 150, 1.1
 # The budgets of these ops bind the dynamic build too.
-BOTH_BUILDS = ("selected_attention", "sample", "quantized_dispatch")
+BOTH_BUILDS = ("selected_attention", "sample", "quantized_dispatch", "tables", "table_step")
 
 
 @functools.cache

@@ -29,6 +29,8 @@ HEADLINES = {
     "sample": "Sampling a token",
     "lookup-llama": "Lookup",
     "bags": "Bags",
+    "tables": "Bags of many tables",
+    "adagrad-step": "A step of Adagrad",
     "grad-llama": "Gradient of a lookup",
     "gate": "MoE gate",
     "dispatch": "MoE dispatch",
@@ -144,6 +146,23 @@ def _sampling_table(rows: list[Row]) -> str:
         "sample has its own temperature from 0.6 to 1.2, k up to 1024, top_p from 0.8 to 0.99 and "
         "min_p from 0.01 to 0.1. FlashInfer masks all but the top k, takes a softmax, and draws by "
         "rejection, all in f32.",
+    )
+
+
+def _many_tables(rows: list[Row]) -> str:
+    digits = {"launches": 0, "traffic": 2, "cost": 2, "balance": 2}
+    return _table(
+        "Many tables and their steps",
+        ["Name", *map(str.title, digits)],
+        [
+            [r["name"], *(_figure(r["dynamic"], *d) for d in digits.items())]
+            for r in rows
+            if r["op"] in ("tables", "table_step")
+        ],
+        "These figures are for dynamic sizes, and their budgets bind both builds. The widths of "
+        "several tables run from 16 to 128. A step's baseline is the ids, a row of the gradient "
+        "for each, and each distinct row and its state in both directions. It counts as many "
+        "distinct rows as uniform ids would name, so Zipf ids can stay below it.",
     )
 
 
@@ -282,7 +301,7 @@ def tables(rows: list[Row]) -> str:
         "ran. The bound is the largest term of the longest launch.",
     )
     dynamic = _dynamic_table(rows)
-    by_op = _sampling_table(rows) + gate + attention + decoding
+    by_op = _sampling_table(rows) + _many_tables(rows) + gate + attention + decoding
     return counters + by_op + dynamic + estimates + resources + peers + copies + hard
 
 

@@ -149,6 +149,71 @@ def table_gradient(b: Builder) -> None:
     _emit(b, name, operands, clauses, sparse if is_sparse else [(grad.element, (rows, width))], run)
 
 
+def many_tables(b: Builder) -> None:
+    """Lookups or bags that a concatenation joins. They may well share a table or its ids."""
+    element, count, is_bag = b.element(FLOATS), b.size(), b.chance(0.5)
+    parts = []
+    for _ in range(b.choose([2, 2, 3])):
+        table = b.tensor([element], [None, None])
+        ids = b.ids([None if is_bag else count], table.shape[0])
+        operands = [table, ids, *([_offsets(b, count, ids.shape[0])] if is_bag else [])]
+
+        def run(rows: Array, at: Array, offsets: Array | None = None) -> list[Array]:
+            if offsets is None:
+                return [reference.embedding_lookup(rows, at, 0)]
+            return [embedding.bag(summable(len(at), rows)[0], at, offsets, "sum", None)]
+
+        name, results = (
+            f"embedding_{'bag' if is_bag else 'lookup'}",
+            [(element, (count, table.shape[1]))],
+        )
+        parts += _emit(b, name, operands, "mode(sum)" * is_bag, results, run)
+    if b.chance(0.3):
+        parts.insert(b.choose(range(len(parts))), b.tensor([element], [count, None]))
+    kind = b.type_of(element, (count, sum(part.shape[1] for part in parts)))
+    text = f"tensor.concat dim(1) {names(parts)} : ({types(parts)}) -> {kind}"
+    b.add(Op([], parts, text, lambda *arrays: [np.concatenate(arrays, 1)]), [kind])
+
+
+def step(b: Builder) -> None:
+    """A sparse gradient, and SGD or Adagrad with it."""
+    table = b.tensor(FLOATS, [None, None])
+    grad = b.tensor([table.element], [None, table.shape[1]])
+    ids, count = b.ids(grad.shape[:1], table.shape[0]), grad.shape[0]
+    sparse: list[tuple[str, Shape]] = [("i64", [count]), (table.element, grad.shape), ("i64", [])]
+
+    def find_rows(terms: Array, at: Array) -> list[Array]:
+        touched, sums = embedding.table_gradient(
+            summable(count, terms)[0], at, np.arange(count + 1)
+        )
+        spare = (0, count - len(touched))
+        return [
+            np.pad(touched, spare, constant_values=-1),
+            np.pad(sums, [spare, (0, 0)]),
+            np.array(len(touched)),
+        ]
+
+    def run(old: Array, *others: Array) -> list[Array]:
+        *state, at, terms = others
+        sums = summable(1, terms)[0][at >= 0]
+        return embedding.step(
+            summable(1, old)[0], state[0] if state else None, at[at >= 0], sums, 0.5
+        )
+
+    rows, sums, _ = _emit(
+        b, "embedding_lookup_sparse_grad", [grad, ids], f"rows({table.shape[0]})", sparse, find_rows
+    )
+    results: list[tuple[str, Shape]] = [(table.element, table.shape)]
+    if b.chance(0.6):
+        _emit(b, "embedding_update", [table, rows, sums], "mode(add) scale(-0.5)", results, run)
+        return
+    state = b.argument(np.ones(table.shape[: b.choose([1, 2])], np.float32))
+    results.append(("f32", state.shape))
+    b.mark_close(
+        *_emit(b, "embedding_adagrad", [table, state, rows, sums], "rate(0.5)", results, run)
+    )
+
+
 def gate(b: Builder) -> None:
     logits, score = (
         b.tensor(FLOATS, [None, None]),
@@ -252,6 +317,8 @@ STEPS = {
     renorm: 0.3,
     bag: 0.7,
     table_gradient: 0.7,
+    many_tables: 1.5,
+    step: 1.5,
     gate: 0.5,
     dispatch: 0.5,
     combine: 1,

@@ -14,13 +14,14 @@
 #ifndef PLUCK_LIB_DIALECT_PLUCK_IR_BAGOPERANDS_H
 #define PLUCK_LIB_DIALECT_PLUCK_IR_BAGOPERANDS_H
 
+#include "mlir/IR/Builders.h"
 #include "pluck/Dialect/Pluck/IR/BagOps.h"
 #include "pluck/Dialect/Pluck/IR/EmbeddingOps.h"
 
 namespace mlir::pluck {
 
 /// A clause that is a value or a literal. Null if it is neither.
-inline OpFoldResult joinSize(Value value, IntegerAttr literal) {
+inline OpFoldResult joinSize(Value value, Attribute literal) {
   return value ? OpFoldResult(value) : literal;
 }
 
@@ -30,10 +31,24 @@ OpFoldResult getRowsOf(OpTy op) {
   return joinSize(op.getDynamicRows(), op.getStaticRowsAttr());
 }
 
+/// How an update changes a row by the sum of its ids' gradients.
+struct UpdateOperands {
+  static constexpr double kDefaultEps = 1e-10;
+
+  /// Adagrad's state. Without one, the scaled sum is added.
+  Value state;
+  /// The scale or the rate, and Adagrad's `eps`: values, or float attributes.
+  OpFoldResult scale, eps;
+  /// Whether the op is a `pluck.embedding_step`. Its gradient's rows are then
+  /// the update's ids, and `offset` is the update's own.
+  bool isStep = false;
+  OpFoldResult offset;
+};
+
 /// The operands and clauses of any of those ops, as tensors or as memrefs.
 /// Those that an op lacks are null.
 struct BagOperands : EmbeddingClauses {
-  enum Fault : uint8_t { BadId, BadOffset };
+  enum Fault : uint8_t { BadId, BadOffset, BadUpdateId };
 
   /// `op` is an op, or its adaptor.
   template <typename OpTy>
@@ -45,8 +60,29 @@ struct BagOperands : EmbeddingClauses {
     } else {
       result.ids = op.getIds();
     }
-    if constexpr (requires { op.getValues(); })
+    if constexpr (requires { op.getValues(); }) {
       result.skipsMinusOne = true;
+      result.grad = op.getValues();
+    }
+    if constexpr (requires { op.getDynamicScale(); })
+      result.update.scale =
+          joinSize(op.getDynamicScale(), op.getStaticScaleAttr());
+    if constexpr (requires { op.getDynamicRate(); }) {
+      result.skipsMinusOne = true;
+      result.update.scale =
+          joinSize(op.getDynamicRate(), op.getStaticRateAttr());
+    }
+    if constexpr (requires { op.getState(); }) {
+      result.update.state = op.getState();
+      result.update.eps =
+          op.getEpsAttr() ? op.getEpsAttr()
+                          : Builder(result.ids.getContext())
+                                .getF64FloatAttr(UpdateOperands::kDefaultEps);
+    }
+    if constexpr (requires { op.getUpdateOffset(); }) {
+      result.update.isStep = true;
+      result.update.offset = op.getUpdateOffset();
+    }
     if constexpr (requires { op.getOffsets(); })
       result.offsets = op.getOffsets();
     if constexpr (requires { result.mode = op.getMode(); })
@@ -80,6 +116,7 @@ struct BagOperands : EmbeddingClauses {
   /// Whether the last dimension of `ids` is a bag.
   bool areSlots = false;
   bool skipsMinusOne = false;
+  UpdateOperands update;
 };
 
 } // namespace mlir::pluck

@@ -25,6 +25,7 @@ add_pluck_library(PluckDialect
   Internal/HostOps.cpp
   Internal/Marks.cpp
   Internal/ProgramAttrs.cpp
+  Internal/TableOps.cpp
   LoopNest.cpp
   MoEOps.cpp
   Operator.cpp

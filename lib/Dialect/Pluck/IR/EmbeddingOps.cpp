@@ -144,7 +144,7 @@ ShapeRules EmbeddingLookupSparseGradOp::getShapeRules() {
 PLUCK_DEFINE_ID_METHODS(EmbeddingLookupSparseGradOp)
 
 //===----------------------------------------------------------------------===//
-// EmbeddingRenormOp and EmbeddingUpdateOp
+// EmbeddingRenormOp, EmbeddingUpdateOp and EmbeddingAdagradOp
 //===----------------------------------------------------------------------===//
 
 template <typename OpTy>
@@ -153,6 +153,18 @@ static LogicalResult verifyUpdatedTable(OpTy op) {
       failed(verifyRank(op, 1, op.getTable(), "table", 2)) ||
       failed(verifyElementType(op, 1, op.getUpdated(), "updated",
                                op.getTable().getType().getElementType())));
+}
+
+/// (C1), and (C2) for the operand that has a row for each id.
+template <typename OpTy>
+static ShapeRules getUpdateRules(OpTy op, Value rows, StringRef name) {
+  ShapeRules shape;
+  SmallVector<Extent, 0> table = getExtents(op.getTable(), "table");
+  SmallVector<Extent, 0> sizes = getExtents(op.getIds(), "ids");
+  sizes.push_back(table[1]);
+  requireSizes(shape, 2, rows, name, sizes);
+  shape.addResult(1, op.getUpdated(), "updated", table);
+  return shape;
 }
 
 void EmbeddingRenormOp::build(OpBuilder &builder, OperationState &state,
@@ -186,13 +198,9 @@ void EmbeddingUpdateOp::build(OpBuilder &builder, OperationState &state,
                               UpdateMode mode, OpFoldResult scale,
                               OpFoldResult offset) {
   auto [dynamicOffset, staticOffset] = splitSize(offset);
-  FloatAttr literal;
-  if (auto number = dyn_cast_if_present<Attribute>(scale))
-    literal =
-        builder.getF64FloatAttr(cast<FloatAttr>(number).getValueAsDouble());
-  build(builder, state, table.getType(), table, ids, values, mode,
-        dyn_cast_if_present<Value>(scale), literal, dynamicOffset,
-        staticOffset);
+  auto [dynamicScale, staticScale] = splitNumber(builder, scale);
+  build(builder, state, table.getType(), table, ids, values, mode, dynamicScale,
+        staticScale, dynamicOffset, staticOffset);
   inferResultShapes(state);
 }
 
@@ -216,16 +224,52 @@ LogicalResult EmbeddingUpdateOp::verifyTypes() {
 }
 
 ShapeRules EmbeddingUpdateOp::getShapeRules() {
-  ShapeRules shape;
-  SmallVector<Extent, 0> table = getExtents(getTable(), "table");
-  SmallVector<Extent, 0> values = getExtents(getIds(), "ids");
-  values.push_back(table[1]);
-  requireSizes(shape, 2, getValues(), "values", values);
-  shape.addResult(1, getUpdated(), "updated", table);
-  return shape;
+  return getUpdateRules(*this, getValues(), "values");
 }
 
 PLUCK_DEFINE_ID_METHODS(EmbeddingUpdateOp)
+
+void EmbeddingAdagradOp::build(OpBuilder &builder, OperationState &result,
+                               Value table, Value state, Value ids, Value grad,
+                               OpFoldResult rate, std::optional<double> eps,
+                               OpFoldResult offset) {
+  auto [dynamicOffset, staticOffset] = splitSize(offset);
+  auto [dynamicRate, staticRate] = splitNumber(builder, rate);
+  build(builder, result, table.getType(), state.getType(), table, state, ids,
+        grad, dynamicRate, staticRate, getLiteral(builder, eps), dynamicOffset,
+        staticOffset);
+  inferResultShapes(result);
+}
+
+LogicalResult EmbeddingAdagradOp::verifyTypes() {
+  if (int64_t rank = getState().getType().getRank(); rank != 1 && rank != 2)
+    return emitOpError() << "requires state to have rank 1 or 2, but found "
+                         << rank << " (C3)";
+  if (FloatAttr eps = getEpsAttr(); eps && !(eps.getValueAsDouble() >= 0))
+    return emitOpError() << "requires eps to be at least 0, but found "
+                         << eps.getValueAsDouble() << " (C4)";
+  return failure(
+      failed(verifyClauses(*this, 0)) ||
+      failed(verifyOneForm(*this, getDynamicRate(), getStaticRateAttr(), "rate",
+                           /*isRequired=*/true)) ||
+      failed(verifyIsNumber(*this, getStaticRateAttr(), "rate")) ||
+      failed(verifyUpdatedTable(*this)) ||
+      failed(verifyTensor(*this, 2, getGrad(), "grad",
+                          getIds().getType().getRank() + 1,
+                          getElementTypeOrSelf(getTable()))));
+}
+
+ShapeRules EmbeddingAdagradOp::getShapeRules() {
+  ShapeRules shape = getUpdateRules(*this, getGrad(), "grad");
+  SmallVector<Extent, 0> state = getExtents(getState(), "state");
+  requireSizes(shape, 3, getState(), "state",
+               ArrayRef<Extent>(getExtents(getTable(), "table"))
+                   .take_front(state.size()));
+  shape.addResult(3, getUpdatedState(), "updated_state", state);
+  return shape;
+}
+
+PLUCK_DEFINE_ID_METHODS(EmbeddingAdagradOp)
 
 #define GET_OP_CLASSES
 #include "pluck/Dialect/Pluck/IR/EmbeddingOps.cpp.inc"

@@ -91,6 +91,20 @@ struct NestBuilder : LoopNest {
     values.push_back(table[1]);
     read(update.getValuesMutable(), values);
   }
+  /// A row-wise state needs all columns.
+  void describe(EmbeddingAdagradOp step) {
+    int64_t rank = step.getState().getType().getRank();
+    SmallVector<Access> table =
+        addMatrix(Rows, rank == 1 ? Whole : Independent);
+    write(0, table);
+    read(step.getTableMutable(), table);
+    write(1, ArrayRef(table).take_front(rank));
+    read(step.getStateMutable(), ArrayRef(table).take_front(rank));
+    SmallVector<Access> grad(step.getIds().getType().getRank());
+    grad.push_back(table[1]);
+    read(step.getGradMutable(), grad);
+  }
+
   /// An op whose result's columns each follow from that column of `operand`.
   Access describeColumns(OpOperand &operand) {
     SmallVector<Access> dims = addMatrix(Whole, Independent);

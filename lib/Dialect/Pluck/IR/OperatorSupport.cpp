@@ -177,6 +177,14 @@ FloatAttr pluck::getLiteral(Builder &builder, std::optional<double> number) {
   return number ? builder.getF64FloatAttr(*number) : nullptr;
 }
 
+std::pair<Value, FloatAttr> pluck::splitNumber(Builder &builder,
+                                               OpFoldResult number) {
+  if (auto literal = dyn_cast_if_present<Attribute>(number))
+    return {nullptr, builder.getF64FloatAttr(
+                         cast<FloatAttr>(literal).getValueAsDouble())};
+  return {dyn_cast_if_present<Value>(number), nullptr};
+}
+
 std::pair<Value, IntegerAttr> pluck::splitSize(OpFoldResult size) {
   auto literal = dyn_cast_if_present<Attribute>(size);
   if (!literal)

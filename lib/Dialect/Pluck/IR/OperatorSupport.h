@@ -61,6 +61,8 @@ FloatAttr getLiteral(Builder &builder, std::optional<double> number);
 /// Splits a clause's size into an operand and an attribute. One or both are
 /// null.
 std::pair<Value, IntegerAttr> splitSize(OpFoldResult size);
+/// The same for a float.
+std::pair<Value, FloatAttr> splitNumber(Builder &builder, OpFoldResult number);
 
 /// Makes operands skip `tensor.cast`s that only hide static sizes.
 LogicalResult foldOperandCasts(OperatorInterface op, PatternRewriter &rewriter);

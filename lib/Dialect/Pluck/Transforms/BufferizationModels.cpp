@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/Pluck/IR/Internal/Elements.h"
 #include "Dialect/Pluck/IR/Internal/HostOps.h"
 #include "Dialect/Pluck/IR/PublicOps.h"
 #include "Dialect/Pluck/Transforms/Buffers.h"
@@ -72,8 +73,9 @@ struct DispatchModel
   bool bufferizesToMemoryRead(Operation *op, OpOperand &operand,
                               const AnalysisState &) const {
     auto dispatch = cast<DispatchOp>(op);
-    return dispatch.updatesTable() ? operand.getOperandNumber() != 0
-                                   : !dispatch.isDpsInit(&operand);
+    unsigned updated = dispatch.countUpdated();
+    return updated ? operand.getOperandNumber() >= updated
+                   : !dispatch.isDpsInit(&operand);
   }
 
   LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
@@ -147,6 +149,40 @@ struct KeepModel : ReaderModel<KeepModel, KeepOp> {
                           const BufferizationOptions &,
                           BufferizationState &) const {
     rewriter.eraseOp(op);
+    return success();
+  }
+};
+
+struct JoinModel : ReaderModel<JoinModel, JoinOp> {
+  AliasingValueList getAliasingValues(Operation *op, OpOperand &operand,
+                                      const AnalysisState &) const {
+    if (operand.getOperandNumber() > 0)
+      return {};
+    return {{op->getResult(0), BufferRelation::Equivalent}};
+  }
+
+  LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
+                          const BufferizationOptions &options,
+                          BufferizationState &state) const {
+    auto parts = getDenseBuffers(rewriter, op->getOperands(), options, state,
+                                 /*keepsViews=*/true);
+    if (failed(parts))
+      return failure();
+    SetVector<Operation *> allocs;
+    for (Value part : *parts)
+      allocs.insert(skipViews(part).getDefiningOp<memref::AllocOp>());
+    Operation *kept = allocs.front();
+    if (allocs.contains(nullptr) || llvm::any_of(allocs, [&](Operation *alloc) {
+          return alloc->getBlock() != kept->getBlock() ||
+                 alloc->getResultTypes() != kept->getResultTypes();
+        }))
+      return op->emitOpError(
+          "requires its parts to lie in empty tensors of one type");
+    kept = *llvm::min_element(allocs, std::mem_fn(&Operation::isBeforeInBlock));
+    for (Operation *alloc : allocs)
+      if (alloc != kept)
+        rewriter.replaceOp(alloc, kept);
+    replaceOpWithBufferizedValues(rewriter, op, parts->front());
     return success();
   }
 };
@@ -241,10 +277,10 @@ struct OperatorModel : ReaderModel<OperatorModel<OpTy>, OpTy> {
         return failure();
       outputs.push_back(*buffer);
     }
-    if (op->hasTrait<UpdatesTable>() &&
-        failed(options.createMemCpy(rewriter, op->getLoc(), inputs->front(),
-                                    outputs.front())))
-      return failure();
+    if (op->hasTrait<UpdatesTable>())
+      for (auto [old, output] : llvm::zip(*inputs, outputs))
+        if (failed(options.createMemCpy(rewriter, op->getLoc(), old, output)))
+          return failure();
     buildDispatch(rewriter, publicOp, *inputs, outputs);
     replaceOpWithBufferizedValues(rewriter, op, outputs);
     return success();
@@ -258,6 +294,7 @@ void pluck::registerBufferizationModels(DialectRegistry &registry) {
     CollectiveOp::attachInterface<FillerModel<CollectiveOp>>(*context);
     ScanOp::attachInterface<FillerModel<ScanOp>>(*context);
     InsertOp::attachInterface<FillerModel<InsertOp>>(*context);
+    JoinOp::attachInterface<JoinModel>(*context);
     KeepOp::attachInterface<KeepModel>(*context);
     ViewOp::attachInterface<ViewModel>(*context);
     forEachPublicOp([&]<typename OpTy>() {

@@ -278,6 +278,12 @@ static LogicalResult bufferize(FunctionOpInterface function, ModuleOp module,
   auto plain = dyn_cast<func::FuncOp>(*function);
   if (plain && failed(convertBoundary(plain, module, embedded)))
     return failure();
+  auto findTensor = [](Operation *op) {
+    return WalkResult(
+        failure(llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>)));
+  };
+  if (!embedded && !function.walk(findTensor).wasInterrupted())
+    return success();
   if (failed(resolveSizes(function)))
     return failure();
   unshareEmptyTensors(function);

@@ -32,22 +32,6 @@ static constexpr int64_t kAlignment = 256;
 /// A thread keeps scratch of this size on its stack.
 static constexpr int64_t kMaxStackElements = 1024;
 
-Value pluck::reshapeBuffer(OpBuilder &builder, Location loc, Value buffer,
-                           MemRefType type, ArrayRef<OpFoldResult> sizes) {
-  SmallVector<int64_t> known = type.getStridesAndOffset().first;
-  SmallVector<OpFoldResult> strides(sizes.size());
-  Value product = arith::ConstantIndexOp::create(builder, loc, 1);
-  for (size_t i = sizes.size(); i-- > 0;) {
-    strides[i] = ShapedType::isDynamic(known[i])
-                     ? OpFoldResult(product)
-                     : builder.getIndexAttr(known[i]);
-    product = builder.createOrFold<arith::MulIOp>(
-        loc, product, getValueOrCreateConstantIndexOp(builder, loc, sizes[i]));
-  }
-  return memref::ReinterpretCastOp::create(
-      builder, loc, type, buffer, builder.getIndexAttr(0), sizes, strides);
-}
-
 bool pluck::usesPluck(Operation *op) {
   if (auto function = dyn_cast<func::FuncOp>(op))
     for (unsigned i = 0; i < function.getNumArguments(); ++i)

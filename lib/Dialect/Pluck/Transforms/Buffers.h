@@ -15,10 +15,6 @@ namespace mlir::pluck {
 /// Whether `op` holds an op of Pluck's, or has an argument in place.
 bool usesPluck(Operation *op);
 
-/// `buffer` as a dense memref of another shape.
-Value reshapeBuffer(OpBuilder &builder, Location loc, Value buffer,
-                    MemRefType type, ArrayRef<OpFoldResult> sizes);
-
 /// Where an allocation is copied into a result, in whatever shape, uses the
 /// result's buffer in its place. Those copies must end the function, and be the
 /// only uses of the results' buffers.

@@ -103,6 +103,8 @@ static LogicalResult checkOp(Operation *op) {
                          return WalkResult(checkDeviceOp(inner));
                        })
                        .wasInterrupted());
+  if (isa<StepOp>(op))
+    return op->emitOpError("is internal; write the gradient and the update");
   if (isa<OperatorInterface, func::ReturnOp, scf::YieldOp, RequireOp, ViewOp,
           CollectiveOp, InsertOp, KeepOp, tensor::EmptyOp, tensor::CastOp>(
           op) ||

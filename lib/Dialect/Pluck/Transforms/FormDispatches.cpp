@@ -32,20 +32,21 @@ DispatchOp pluck::buildDispatch(OpBuilder &builder, OperatorInterface op,
   return dispatch;
 }
 
-static LogicalResult formDispatch(OperatorInterface op,
-                                  PatternRewriter &rewriter) {
+DispatchOp pluck::formDispatch(RewriterBase &rewriter, OperatorInterface op) {
+  rewriter.setInsertionPoint(op);
   SmallVector<Value> outputs;
   if (op->hasTrait<UpdatesTable>())
-    outputs.push_back(rewriter.createOrFold<tensor::CastOp>(
-        op.getLoc(), op->getResult(0).getType(), op->getOperand(0)));
+    for (auto [type, old] : llvm::zip(op->getResultTypes(), op->getOperands()))
+      outputs.push_back(
+          rewriter.createOrFold<tensor::CastOp>(op.getLoc(), type, old));
   else
     for (auto [type, sizes] :
          llvm::zip(op->getResultTypes(), reifyResultSizes(rewriter, op)))
       outputs.push_back(tensor::EmptyOp::create(
           rewriter, op.getLoc(), type, decomposeMixedValues(sizes).second));
-  rewriter.replaceOp(op,
-                     buildDispatch(rewriter, op, op->getOperands(), outputs));
-  return success();
+  DispatchOp dispatch = buildDispatch(rewriter, op, op->getOperands(), outputs);
+  rewriter.replaceOp(op, dispatch);
+  return dispatch;
 }
 
 namespace {
@@ -53,7 +54,8 @@ struct FormDispatch : OpInterfaceRewritePattern<OperatorInterface> {
   using OpInterfaceRewritePattern::OpInterfaceRewritePattern;
   LogicalResult matchAndRewrite(OperatorInterface op,
                                 PatternRewriter &rewriter) const final {
-    return formDispatch(op, rewriter);
+    formDispatch(rewriter, op);
+    return success();
   }
 };
 

@@ -17,6 +17,9 @@ namespace mlir::pluck {
 DispatchOp buildDispatch(OpBuilder &builder, OperatorInterface op,
                          ValueRange inputs, ValueRange outputs);
 
+/// Replaces `op`, which is on tensors, by its dispatch.
+DispatchOp formDispatch(RewriterBase &rewriter, OperatorInterface op);
+
 } // namespace mlir::pluck
 
 #endif // PLUCK_LIB_DIALECT_PLUCK_TRANSFORMS_FORMDISPATCHES_H

@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/Pluck/IR/Internal/DispatchOps.h"
 #include "Dialect/Pluck/IR/Internal/Elements.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/AsmState.h"
@@ -186,7 +187,10 @@ void PoolConstants::runOnOperation() {
     constants.push_back({global, bytes, isWeight});
     heldBytes += isWeight ? 0 : bytes.size();
   }
-  if (heldBytes <= kSmallConstantBytes)
+  // The host hands a batch its members' constants by their addresses.
+  if (heldBytes <= kSmallConstantBytes &&
+      !module.walk([](BatchOp) { return WalkResult::interrupt(); })
+           .wasInterrupted())
     llvm::erase_if(constants, [](const Constant &c) { return !c.isWeight; });
 
   Pool pools[2];

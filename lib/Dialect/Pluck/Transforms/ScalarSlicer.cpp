@@ -7,6 +7,7 @@
 
 #include "Dialect/Pluck/Transforms/ScalarSlicer.h"
 
+#include "Dialect/Pluck/IR/Internal/HostOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
@@ -97,7 +98,7 @@ Value ScalarSlicer::copy(Value scalar) {
   if (Value done = mapping.lookupOrNull(scalar))
     return done;
   Operation *op = scalar.getDefiningOp();
-  if (!op || !scalar.getType().isIntOrIndexOrFloat())
+  if (!op || !(scalar.getType().isIntOrIndexOrFloat() || isa<ListOp>(op)))
     return nullptr;
   // It stays outside the loops that it was outside of.
   OpBuilder::InsertionGuard guard(builder);

@@ -85,8 +85,9 @@ static LogicalResult verifyBuffersOf(Operation *op, func::FuncOp function) {
   SmallVector<Value> outputs(launch.getDpsInits());
   // These operands give only their sizes.
   if (auto dispatch = dyn_cast<DispatchOp>(op)) {
-    if (dispatch.updatesTable() || !dispatch.getLoad().empty())
-      inputs.erase(inputs.begin());
+    inputs.erase(inputs.begin(), inputs.begin() + (dispatch.getLoad().empty()
+                                                       ? dispatch.countUpdated()
+                                                       : 1));
     for (size_t i = outputs.size(); i-- > 0;)
       if (!dispatch.writes(i))
         outputs.erase(outputs.begin() + i);

@@ -199,7 +199,8 @@ static void writeAlone(Kernel &k, const Pieces &pieces, const Slab &slab,
     k.when(entry.row >= 0, [&] {
       reduction.add(
           pieces.host, k, slab,
-          slab.loadUnits(k.input(reduction.source), entry.row, k.boolean(true)),
+          slab.in(reduction.source)
+              .loadUnits(k.input(reduction.source), entry.row, k.boolean(true)),
           entry, states);
       count += 1;
     });
@@ -228,7 +229,8 @@ static void clearRuns(Kernel &k, Value result, const Int &first,
 static void fill(Kernel &k, const Pieces &pieces, const RowLayout &layout,
                  const EntryRange &range, const Pred &takesAll) {
   const Reduction &reduction = pieces.reduction;
-  bool areZeros = !reduction.fused && reduction.kind != Reduction::ArgMax;
+  bool areZeros = !reduction.fused && reduction.kind != Reduction::ArgMax &&
+                  pieces.host.getViewLayout(reduction.result).empty();
   RowLanes lanes(k, layout);
   UInt groups = k.arg32(kWarpSize / layout.lanes);
   k.loop<Int>(range.begin, range.end, kWarpSize, [&](const Int &first) {
@@ -256,7 +258,8 @@ static void fill(Kernel &k, const Pieces &pieces, const RowLayout &layout,
 
 void Pieces::launchFinish(const Twine &name, const RowLayout &layout) const {
   RowLayout merging = layout;
-  merging.lanes = select(count > kManyPieces, 2, min(layout.lanes, 8));
+  if (!reduction.isRowWise())
+    merging.lanes = select(count > kManyPieces, 2, min(layout.lanes, 8));
   Int atOnce = kWarpSize / merging.lanes;
   Int columnGroups = ceilDiv(width, merging.lanes * layout.laneElements);
   Int merges =

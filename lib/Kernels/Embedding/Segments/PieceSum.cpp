@@ -164,7 +164,8 @@ void PieceSum::addBatch(const UInt &place) {
     SmallVector<SmallVector<UInt>, Pieces::kWidestBatch> data;
     for (int i = 0; i < batch; ++i)
       data.push_back(
-          slab.loadUnits(k.input(reduction.source), entries[i].row, hasRow(i)));
+          slab.in(reduction.source)
+              .loadUnits(k.input(reduction.source), entries[i].row, hasRow(i)));
     for (int i = 0; i < batch; ++i) {
       if (!isPlain && i > 0)
         moveTo(table.getSegment(place + i));
@@ -179,7 +180,9 @@ void PieceSum::addBatch(const UInt &place) {
 void PieceSum::addStagedBatch(const UInt &place) {
   SpanLoader loader(k, reduction.source);
   int bytes = k.input(reduction.source).getElementBytes();
-  auto getOffset = [&](const Int &row) { return slab.getStart(row) * bytes; };
+  auto getOffset = [&](const Int &row) {
+    return slab.in(reduction.source).getStart(row) * bytes;
+  };
   k.loop<UInt>(0, k.u32(batch), 1, [&](const UInt &i) {
     Int row = table.getEntries(place + i, 1).front().row;
     k.when(row >= 0, [&] {

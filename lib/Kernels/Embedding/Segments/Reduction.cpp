@@ -8,8 +8,8 @@
 // The arithmetic that both kernels of a segmented sum share. A lane keeps a
 // state in registers for each of its columns: a sum, a maximum, or for `ArgMax`
 // top-k's rank of the element and its position. The epilogue, `write`, divides
-// a mean by its count, adds an update's scaled sum to the old row, stores the
-// row, and runs a fused store region on it.
+// a mean by its count. It hands the row to an optimizer, or stores it and runs
+// a fused store region on it.
 //
 // The caller's `Slab` maps lanes to columns. No shared memory.
 //
@@ -92,16 +92,16 @@ void Reduction::write(Host &host, Kernel &k, const Slab &slab, const Int &row,
       llvm::map_to_vector(states, [&](const UInt &state) {
         Float number = floatFromBits(state, getSumType());
         if (kind == Mean)
-          return number / max(count, 1).to<Float>(number.type());
+          return number / (divides ? select(k.flag(*divides), max(count, 1), 1)
+                                   : max(count, 1))
+                              .to<Float>(number.type());
         return kind == Max ? select(count > 0, number, 0) : number;
       });
-  if (step)
-    for (auto [number, old] :
-         llvm::zip(numbers, slab.load(k.output(result), row, k.boolean(true))))
-      number = fma(k.arg(*step), number, old);
+  if (optimizer)
+    return optimizer->apply(k, slab, row, numbers);
   DispatchOp dispatch = fused;
   if (!dispatch || dispatch.writes(0))
-    slab.store(k.output(result), row, numbers);
+    slab.in(result).store(k.output(result), row, numbers);
   if (!dispatch)
     return;
   Type element = getElementTypeOrSelf(result);

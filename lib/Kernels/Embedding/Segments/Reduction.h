@@ -9,7 +9,7 @@
 #define PLUCK_LIB_KERNELS_EMBEDDING_SEGMENTS_REDUCTION_H
 
 #include "Dialect/Pluck/IR/Internal/DispatchOps.h"
-#include "Kernels/Primitives/RowLanes.h"
+#include "Kernels/Embedding/Segments/Optimizer.h"
 
 namespace mlir::pluck::kernels {
 
@@ -36,6 +36,7 @@ struct Reduction {
   };
 
   bool needsCount() const { return kind == Mean || kind == Max; }
+  bool isRowWise() const { return optimizer && optimizer->isRowWise(); }
   bool needsPosition() const { return kind == ArgMax || winners; }
   Type getSumType() const;
   Type getStateType(Host &host) const;
@@ -57,9 +58,10 @@ struct Reduction {
   /// Shaped like `source`. An element is added only for the entry whose
   /// position is here.
   Value winners;
-  /// A host value. If it is there, the sum times it is added to what `result`
-  /// holds.
-  std::optional<Float> step;
+  /// A host value. Where it is false, a `Mean` is only a sum.
+  std::optional<Pred> divides;
+  /// If it is there, it gets the sum, and `result` is its table.
+  Optimizer *optimizer = nullptr;
   /// A dispatch whose store region gets the result.
   DispatchOp fused;
 };

@@ -30,7 +30,18 @@ Pieces::Pieces(Host &host, const Policy &policy, const Segments &segments,
   int64_t wantedBlocks =
       policy.sumWarps * policy.multiprocessors * kWarpSize / policy.sumThreads;
   Int longest = kMostLookups * layout.lanes;
-  Int share = ceilDiv(segments.entries, ceilDiv(wantedBlocks, slabs) * groups);
+  Batch &batch = host.getBatch();
+  Int work = segments.entries * slabs * layout.lanes;
+  Int share =
+      ceilDiv(segments.entries,
+              ceilDiv(wantedBlocks, slabs * batch.countPeers(work)) * groups);
+  // Among narrow tables, a wide one gets pieces of about as many bytes.
+  if (batch.isShared())
+    longest = min(longest,
+                  roundUp(kMostLookups * batch.sum(work) /
+                                  max(batch.sum(segments.entries * slabs), 1) +
+                              1,
+                          kWidestBatch));
   if (segments.length) {
     Int length = max(*segments.length, 1);
     strip = max(min(share, longest) / length, 1) * length;
@@ -59,11 +70,20 @@ void emitSegmentedSum(Host &host, const Policy &policy, StringRef name,
   DispatchOp fused = reduction.fused;
   if (reduction.kind != Reduction::ArgMax && (!fused || fused.writes(0)))
     arrays.push_back(reduction.result);
-  chooseUnit(host, getSlabLayout(host, reduction.source), arrays,
-             [&](const RowLayout &layout) {
-               pieces.launchSums(name, layout);
-               pieces.launchFinish(name + "_finish", layout);
-             });
+  Optimizer *optimizer = reduction.optimizer;
+  if (optimizer && optimizer->state && !optimizer->isRowWise())
+    arrays.push_back(optimizer->state);
+  auto launch = [&] {
+    chooseUnit(host, getSlabLayout(host, reduction.source), arrays,
+               [&](const RowLayout &layout) {
+                 pieces.launchSums(name, layout);
+                 pieces.launchFinish(name + "_finish", layout);
+               });
+  };
+  if (optimizer)
+    optimizer->sweep(host, pieces.slabs, launch);
+  else
+    launch();
 }
 
 } // namespace mlir::pluck::kernels

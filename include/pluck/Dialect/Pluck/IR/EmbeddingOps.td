@@ -216,4 +216,64 @@ def Pluck_EmbeddingUpdateOp : Pluck_Operator<"embedding_update",
       CArg<"OpFoldResult", "{}">:$scale, CArg<"OpFoldResult", "{}">:$offset)>];
 }
 
+def Pluck_EmbeddingAdagradOp : Pluck_Operator<"embedding_adagrad",
+    [AttrSizedOperandSegments, Pluck_UpdatesTable]> {
+  let summary = "One step of Adagrad on the rows that the ids name";
+  let description = [{
+    ```mlir
+    %table2, %state2 = pluck.embedding_adagrad %table, %state, %ids, %grad rate(0.1)
+        : tensor<100x32xf32>, tensor<100xf32>, tensor<64xi32>, tensor<64x32xf32>
+        -> tensor<100x32xf32>, tensor<100xf32>
+    ```
+
+    For each row that an id names, g is the sum of all rows of `grad` with that id. A state
+    of `[V, D]` grows by g², as in PyTorch's Adagrad. A state of `[V]` grows by the mean of
+    g² over the row, as in FBGEMM's row-wise Adagrad. The row then loses
+    `rate * g / (sqrt(state) + eps)`, which is computed in f32 (f64 for f64 inputs).
+
+    The id -1 is skipped, and rows that no id names keep their bits. If the table and the
+    state are arguments that are updated in place, only the named rows are touched.
+
+    | Clause | Meaning |
+    |---|---|
+    | `rate(0.1)`, `rate(%rate)` | Required. It gives the learning rate. `%rate` must be an f32. |
+    | `eps(1.0e-8)` | Keeps the divisor from 0. It is 1e-10 by default. |
+    | `offset(8)`, `offset(%first)` | The table and the state are a shard, as in the lookup. |
+
+    Faults: those of `pluck.embedding_update`.
+
+    Constraints:
+    - (C1) `table` has rank 2, and `updated` has its shape and element type.
+    - (C2) `grad` has the shape of `ids` followed by D, and the table's element type.
+    - (C3) `state` is `[V, D]` or `[V]`, and `updated_state` has its shape.
+    - (C4) `eps` is not negative.
+  }];
+
+  let arguments = !con((ins
+    Arg<Pluck_FloatTensor, "the embedding table">:$table,
+    Arg<Pluck_TensorOf<[F32]>, "the sums of squares so far">:$state,
+    Arg<Pluck_IndexTensor, "the ids, of any rank">:$ids,
+    Arg<Pluck_FloatTensor, "a row for each element of `ids`">:$grad,
+    Arg<Optional<F32>, "the rate, if it is given as an SSA value">:$dynamic_rate,
+    OptionalAttr<F64Attr>:$static_rate,
+    OptionalAttr<F64Attr>:$eps), Pluck_OffsetClause.args);
+  let results = (outs
+    Res<Pluck_FloatTensor, "the new table">:$updated,
+    Res<Pluck_TensorOf<[F32]>, "the new state">:$updated_state);
+
+  let assemblyFormat = !strconcat(
+    [{
+    $table `,` $state `,` $ids `,` $grad
+    `rate` `` custom<FloatClause>($dynamic_rate, $static_rate)
+    oilist(`eps` `` custom<FloatClause>($eps) |
+  }], Pluck_OffsetClause.format, [{)
+    attr-dict `:` type($table) `,` type($state) `,` type($ids) `,` type($grad)
+    `->` type($updated) `,` type($updated_state)
+  }]);
+  let builders = [
+    OpBuilder<(ins "Value":$table, "Value":$state, "Value":$ids, "Value":$grad,
+      "OpFoldResult":$rate, CArg<"std::optional<double>", "{}">:$eps,
+      CArg<"OpFoldResult", "{}">:$offset)>];
+}
+
 #endif // PLUCK_DIALECT_PLUCK_IR_EMBEDDINGOPS_TD

@@ -100,8 +100,8 @@ struct FaultKind {
   bool isFloat = false;
 };
 
-/// The op's result is its first operand with some rows changed, and can share
-/// that operand's buffer.
+/// Each result is the operand of its number with some rows changed, and can
+/// share that operand's buffer.
 template <typename OpTy>
 // NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): Op constructs it.
 class UpdatesTable : public OpTrait::TraitBase<OpTy, UpdatesTable> {};

@@ -7,6 +7,9 @@
 
 #include "Dialect/Pluck/IR/Internal/DispatchOps.h"
 
+#include "Dialect/Pluck/IR/EmbeddingSupport.h"
+#include "Dialect/Pluck/IR/Internal/Marks.h"
+#include "Dialect/Pluck/IR/Internal/TableOps.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/IR/Verifier.h"
@@ -93,6 +96,47 @@ LogicalResult DispatchOp::verify() {
                       getOutputs()[0], getFusedOutputs());
 }
 
+bool DispatchOp::takesViews() {
+  return isAttention() || marks::kStrided.isOn(*this);
+}
+
+LogicalResult BatchOp::verifyRegions() {
+  auto keys = llvm::map_to_vector(
+      *getBody(), [](Operation &op) { return getBatchKey(&op); });
+  if (keys.empty() || keys.front().empty() || !llvm::all_equal(keys))
+    return emitOpError(
+        "requires members on memrefs that can share their launches");
+  return success();
+}
+
+LogicalResult StepOp::verifyTypes() {
+  Type element = getElementTypeOrSelf(getTable());
+  int64_t idsRank = getIds().getType().getRank();
+  if (getNumResults() != (getState() ? 2 : 1) ||
+      (getState() &&
+       !llvm::is_contained({1, 2}, getState().getType().getRank())))
+    return emitOpError("requires a result for its table, and one for any state "
+                       "of rank 1 or 2");
+  if (getOffsets() ? idsRank != 1 : getWeights() || getMode() != BagMode::Sum)
+    return emitOpError(
+        "requires the ids and clauses of bags, or those of a lookup");
+  return failure(
+      failed(verifyClauses(*this, 1)) ||
+      failed(verifyRank(*this, 1, getTable(), "table", 2)) ||
+      failed(verifyRank(*this, 1, getOffsets(), "offsets", 1)) ||
+      failed(verifyTensor(*this, 1, getWeights(), "weights", 1, element)) ||
+      failed(verifyTensor(*this, 1, getGrad(), "grad", idsRank + 1, element)));
+}
+
+ShapeRules StepOp::getShapeRules() {
+  ShapeRules shape;
+  for (auto [result, operand] : llvm::zip(getResults(), getOperands()))
+    shape.addResult(1, result, "updated", getExtents(operand, "table"));
+  return shape;
+}
+
+PLUCK_DEFINE_ID_METHODS(StepOp)
+
 LogicalResult ScanOp::verify() {
   auto type = cast<ShapedType>(getInput().getType());
   if (getAxis() >= static_cast<uint64_t>(type.getRank()) ||
@@ -155,7 +199,7 @@ void DispatchOp::getEffects(
       continue;
     if (isDpsInit(&operand))
       effects.emplace_back(MemoryEffects::Write::get(), &operand);
-    if (!isDpsInit(&operand) || updatesTable())
+    if (!isDpsInit(&operand) || countUpdated())
       effects.emplace_back(MemoryEffects::Read::get(), &operand);
   }
 }

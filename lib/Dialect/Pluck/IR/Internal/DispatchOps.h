@@ -10,6 +10,7 @@
 
 #include "mlir/Interfaces/ControlFlowInterfaces.h"
 #include "mlir/Interfaces/DestinationStyleOpInterface.h"
+#include "pluck/Dialect/Pluck/IR/Enums.h"
 #include "pluck/Dialect/Pluck/IR/Operator.h"
 
 #define GET_OP_CLASSES

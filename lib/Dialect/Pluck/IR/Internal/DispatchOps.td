@@ -11,7 +11,7 @@
 include "mlir/Interfaces/ControlFlowInterfaces.td"
 include "mlir/Interfaces/DestinationStyleOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
-include "pluck/Dialect/Pluck/IR/PluckBase.td"
+include "pluck/Dialect/Pluck/IR/EmbeddingClauses.td"
 
 def Pluck_DispatchOp : Pluck_Op<"dispatch", [
     AttrSizedOperandSegments, DestinationStyleOpInterface,
@@ -20,8 +20,8 @@ def Pluck_DispatchOp : Pluck_Op<"dispatch", [
   let description = [{
     Computes the op named `kind`, on tensors or on dense memrefs. `inputs` are
     that op's operands, `clauses` are its properties, and `outputs` receive its
-    results. An op that updates a table finds it in its first output, and
-    takes only sizes from its first input. For `pluck.sample`, a scalar may stand
+    results. An op that updates a table, and perhaps a state, finds them in its
+    outputs, and takes only sizes from its first inputs. For `pluck.sample`, a scalar may stand
     for a tensor that has that number in every row.
 
     The regions hold fused neighbours. They may use scalars from outside, and read
@@ -64,13 +64,16 @@ def Pluck_DispatchOp : Pluck_Op<"dispatch", [
     bool writes(unsigned output) { return (getUnwritten() >> output & 1) == 0; }
     bool takesSoftmax(unsigned output) { return (getSoftmaxes() >> output & 1) != 0; }
     bool takesLoad() { return getKind() == "pluck.top_k" || getKind() == "pluck.sample"; }
-    /// Whether its memrefs may be the strided ones of `pluck.view`.
-    bool takesViews() {
+    bool isAttention() {
       return getKind() == "pluck.selected_attention" || getKind() == "pluck.sparse_attention";
     }
+    /// Whether its memrefs may be the strided ones of `pluck.view`.
+    bool takesViews();
 
-    bool updatesTable() {
-      return OperationName(getKind(), getContext()).hasTrait<UpdatesTable>();
+    /// How many of the first inputs come back as the outputs, with some rows changed.
+    unsigned countUpdated() {
+      bool updates = OperationName(getKind(), getContext()).hasTrait<UpdatesTable>();
+      return updates ? getOutputs().size() : 0;
     }
 
     template <typename OpTy> bool computes() {
@@ -89,6 +92,44 @@ def Pluck_DispatchOp : Pluck_Op<"dispatch", [
       return {getInputs(), getClauses(), properties};
     }
   }];
+}
+
+def Pluck_BatchOp : Pluck_Op<"batch", [
+    NoRegionArguments, NoTerminator, RecursiveMemoryEffects, SingleBlock]> {
+  let summary = "Ops that share their launches (internal)";
+  let description = [{
+    The region holds the *members*, which are on memrefs and may run in any order. They
+    are dispatches of one op on tables, or element ops that differ only in what they
+    use from outside.
+  }];
+  let regions = (region SizedRegion<1>:$members);
+  let assemblyFormat = "$members attr-dict";
+  let hasRegionVerifier = 1;
+}
+
+def Pluck_StepOp : Pluck_Operator<"embedding_step", [
+    AttrSizedOperandSegments, Pluck_UpdatesTable]> {
+  let summary = "A sparse gradient and the update that it feeds, as one op (internal)";
+  let description = [{
+    The gradient is that of bags if there are `offsets`, and else that of a lookup. With
+    a `state` the update is `pluck.embedding_adagrad`, whose rate is the scale. Without one
+    it is `pluck.embedding_update` with `mode(add)`. `update_offset` is the update's
+    `offset`, and the other clauses keep their names. The two ops' sizes have been checked.
+  }];
+  let arguments = !con((ins
+    Arg<Pluck_FloatTensor, "the embedding table">:$table,
+    Arg<Optional<Pluck_TensorOf<[F32]>>, "Adagrad's state">:$state,
+    Arg<Pluck_FloatTensor, "the gradient of each bag, or of each id's row">:$grad,
+    Arg<Pluck_IndexTensor, "the ids">:$ids,
+    Arg<Optional<Pluck_IndexTensor>, "where each bag starts">:$offsets,
+    Pluck_BagMode:$mode),
+    Pluck_RowsClause.args, Pluck_WeightsClause.args, Pluck_OffsetClause.args,
+    Pluck_PaddingClause.args, Pluck_FrequencyClause.args, (ins
+    Arg<Optional<F32>, "the scale, if it is given as an SSA value">:$dynamic_scale,
+    OptionalAttr<F64Attr>:$static_scale,
+    OptionalAttr<F64Attr>:$eps,
+    Arg<Optional<Index>, "the update's offset">:$update_offset));
+  let results = (outs Res<Variadic<Pluck_FloatTensor>, "the new table and state">:$updated);
 }
 
 def Pluck_ScanOp : Pluck_Op<"scan", [
@@ -170,6 +211,21 @@ def Pluck_ViewOp : Pluck_Op<"view", [Pure, AttrSizedOperandSegments]> {
     `:` type($source) `to` type($result)
   }];
   let hasVerifier = 1;
+}
+
+def Pluck_JoinOp : Pluck_Op<"join", [Pure, AllTypesMatch<["first", "result"]>]> {
+  let summary = "Puts the parts of a concatenation into one buffer (internal)";
+  let description = [{
+    Each operand fills its own elements of a `pluck.view` of an empty tensor, and those
+    tensors have one shape. Bufferization gives them all the buffer of `first`, so a view of
+    the result holds every part. A chain of results would say the same, but the time to
+    analyze one grows with the cube of its length.
+  }];
+  let arguments = (ins
+    Arg<AnyRankedTensor, "one part">:$first,
+    Arg<Variadic<AnyRankedTensor>, "the other parts">:$others);
+  let results = (outs Res<AnyRankedTensor, "`first`, in the shared buffer">:$result);
+  let assemblyFormat = "$first (`,` $others^)? attr-dict `:` type($first) (`,` type($others)^)?";
 }
 
 def Pluck_FaultOp : Pluck_Op<"fault", [NoMemoryEffect, AllTypesMatch<["substitute", "result"]>]> {

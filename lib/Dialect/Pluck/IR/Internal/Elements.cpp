@@ -7,6 +7,7 @@
 
 #include "Dialect/Pluck/IR/Internal/Elements.h"
 
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -18,6 +19,22 @@ Value pluck::skipViews(Value memref) {
       memref.getDefiningOp()))
     memref = memref.getDefiningOp()->getOperand(0);
   return memref;
+}
+
+Value pluck::reshapeBuffer(OpBuilder &builder, Location loc, Value buffer,
+                           MemRefType type, ArrayRef<OpFoldResult> sizes) {
+  SmallVector<int64_t> known = type.getStridesAndOffset().first;
+  SmallVector<OpFoldResult> strides(sizes.size());
+  Value product = arith::ConstantIndexOp::create(builder, loc, 1);
+  for (size_t i = sizes.size(); i-- > 0;) {
+    strides[i] = ShapedType::isDynamic(known[i])
+                     ? OpFoldResult(product)
+                     : builder.getIndexAttr(known[i]);
+    product = builder.createOrFold<arith::MulIOp>(
+        loc, product, getValueOrCreateConstantIndexOp(builder, loc, sizes[i]));
+  }
+  return memref::ReinterpretCastOp::create(
+      builder, loc, type, buffer, builder.getIndexAttr(0), sizes, strides);
 }
 
 bool pluck::hasReduction(linalg::GenericOp op) {

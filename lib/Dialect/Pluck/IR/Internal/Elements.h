@@ -40,6 +40,10 @@ inline tensor::ExtractOp getMovedElement(linalg::GenericOp op) {
 /// The buffer that `memref` is a view of.
 Value skipViews(Value memref);
 
+/// `buffer` as a dense memref of another shape.
+Value reshapeBuffer(OpBuilder &builder, Location loc, Value buffer,
+                    MemRefType type, ArrayRef<OpFoldResult> sizes);
+
 bool hasReduction(linalg::GenericOp op);
 /// Whether `loop` combines terms in any order, by an op with a neutral element.
 bool isAnyOrderReduction(scf::ForOp loop);

@@ -31,6 +31,39 @@ def Pluck_RequireOp : Pluck_Op<"require"> {
   let hasCanonicalizeMethod = 1;
 }
 
+def Pluck_ListOp : Pluck_Op<"list", [Pure, TypesMatchWith<
+    "requires as many items as its list has, of the list's type", "list", "items",
+    "llvm::SmallVector<Type>(cast<ShapedType>($_self).getNumElements(), "
+    "cast<ShapedType>($_self).getElementType())">]> {
+  let summary = "A scalar or a buffer for each member of a batch (internal)";
+  let arguments = (ins Arg<Variadic<AnyType>, "the members' values">:$items);
+  let results = (outs
+    Res<StaticShapeMemRefOf<[AnyType]>, "an array that only `pluck.pick` reads">:$list);
+  let assemblyFormat = "$items attr-dict `:` type($list)";
+}
+
+def Pluck_PickOp : Pluck_Op<"pick", [NoMemoryEffect, TypesMatchWith<
+    "requires the type of its list's items", "list", "item",
+    "cast<ShapedType>($_self).getElementType()">]> {
+  let summary = "One item of a `pluck.list` (internal)";
+  let arguments = (ins
+    Arg<MemRefRankOf<[AnyType], [1]>, "the list">:$list,
+    Arg<I64, "the item's number">:$number);
+  let results = (outs Res<AnyType, "the item">:$item);
+  let assemblyFormat = "$list `[` $number `]` attr-dict `:` type($list)";
+}
+
+def Pluck_PutOp : Pluck_Op<"put"> {
+  let summary = "Writes a scalar into the records of a shared launch (internal)";
+  let arguments = (ins
+    Arg<AnyType, "the scalar">:$value,
+    Arg<AnyType, "an `llvm.alloca`, which the launch passes by value">:$records,
+    Arg<I64, "the place, in bytes">:$place);
+  let assemblyFormat = [{
+    $value `into` $records `[` $place `]` attr-dict `:` type($value) `into` type($records)
+  }];
+}
+
 // The C runtime has the same numbers.
 def Pluck_CollectiveKind : I32EnumAttr<"CollectiveKind", "a kind of collective", [
     I32EnumAttrCase<"AllGather", 0, "all_gather">,

@@ -198,6 +198,8 @@ static ArrayRef<MarkRule> getMarkRules() {
       MarkRule::on<linalg::LinalgOp>(kProduct, "a structured op of linalg"),
       MarkRule::on<linalg::LinalgOp>(kOverwrites, "a structured op of linalg"),
       MarkRule::on<memref::CopyOp>(kDense, "a memref.copy", "true or false"),
+      MarkRule::on<InsertOp>(kPart, "a pluck.insert", kCount),
+      MarkRule::on<DispatchOp>(kStrided, "a dispatch"),
       MarkRule::on<FaultOp>(kFaultOf, "a pluck.fault",
                             "the names of an op, an operand and a rule"),
       MarkRule::on<OperatorInterface, DispatchOp, FaultOp>(

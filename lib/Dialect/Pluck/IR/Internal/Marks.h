@@ -94,6 +94,13 @@ inline constexpr Mark<> kOverwrites = {"pluck.overwrites"};
 /// which folding their casts may hide from their types.
 inline constexpr Mark<bool> kDense = {"pluck.dense"};
 
+/// On a `pluck.insert` that puts one part into a concatenation: its axis.
+inline constexpr Mark<int64_t> kPart = {"pluck.part"};
+/// On the dispatch of an op on a table. A lookup or bags then fill a strided
+/// view, which is their own part of a concatenation. Another op reads its
+/// gradient from one.
+inline constexpr Mark<> kStrided = {"pluck.strided"};
+
 /// On a `pluck.fault`. Without it, the fault is an extract's.
 inline constexpr Mark<FaultOrigin> kFaultOf = {"pluck.fault_of"};
 /// On an op: the number of its first site, from 1. The others follow.
