@@ -39,14 +39,22 @@ def end_offsets(ids: Any, starts: Any) -> Any:
 class _Table(NamedTuple):
     """A table's arguments. The names that its ops define start with `name`."""
 
-    name: str
+    number: int
     table: Value
     ids: Value
     starts: Value
 
     @property
+    def name(self) -> str:
+        return f"%t{self.number}"
+
+    @property
     def offsets(self) -> Value:
         return Value(self.starts.element, 1, f"{self.name}_offsets")
+
+    def define(self, body: Body, *names: str) -> str:
+        """The one op of `body`, with these names for its results. Its errors name the table."""
+        return f'{", ".join(names)} ={body.text.partition("=")[2]} loc("table {self.number}")\n'
 
     def prepare(self) -> str:
         name, index, starts = self.name, self.starts.element, self.starts
@@ -60,15 +68,10 @@ class _Table(NamedTuple):
         """
 
 
-def _define(body: Body, *names: str) -> str:
-    """The one op of `body`, with these names for its results."""
-    return f"{', '.join(names)} ={body.text.partition('=')[2]}\n"
-
-
 def _start(count: int, values: Sequence[Value]) -> tuple[list[_Table], str]:
     """`values` start with the tables, and end with their ids and then their offsets."""
     columns = (values[:count], values[-2 * count : -count], values[-count:])
-    tables = [_Table(f"%t{i}", *own) for i, own in enumerate(zip(*columns, strict=True))]
+    tables = [_Table(i, *own) for i, own in enumerate(zip(*columns, strict=True))]
     constants = "%zero = arith.constant 0 : index\n%one = arith.constant 1 : index\n"
     return tables, constants + "".join(table.prepare() for table in tables)
 
@@ -78,7 +81,7 @@ def _write_bags(*arguments: Any) -> Body:
     tables, text = _start(count, values)
     matrix = Value(values[0].element, 2)
     for t in tables:
-        text += _define(
+        text += t.define(
             op("embedding_bag", [t.table, t.ids, t.offsets], [matrix], mode=mode), t.name
         )
     names, types = ", ".join(t.name for t in tables), ", ".join([str(matrix)] * count)
@@ -110,7 +113,7 @@ def _write_gradients(tables: list[_Table], grad: Value, mode: str) -> tuple[list
             **clauses,
             table=mode == "max" and t.table,
         )
-        text += _define(body, *(x.name for x in results))
+        text += t.define(body, *(x.name for x in results))
         gradients.append(results)
     return gradients, text
 
@@ -137,7 +140,7 @@ def _write_step(*arguments: Any) -> Body:
             body = op("embedding_update", [*own, rows, sums], own, mode="add", scale=rate)
         else:
             body = op("embedding_adagrad", [*own, rows, sums], own, rate=rate, eps=eps)
-        steps += _define(body, *(f"%r{j}" for j in range(i, len(updated), count)))
+        steps += tables[i].define(body, *(f"%r{j}" for j in range(i, len(updated), count)))
     return Body(text + steps, updated, in_place=len(updated))
 
 

@@ -94,6 +94,7 @@ def routed(x, table, ids, offsets):
     rows, slots, counts = pluck.moe_dispatch(x, experts, 8)
     mixed = pluck.moe_combine(rows.tanh(), slots, weights)
     table = pluck.embedding_update(table, ids[:3], mixed[:3], scale=-0.5)
+    table, _ = pluck.embedding_adagrad(table, table[:, 0].exp(), ids[:3], mixed[:3], 0.25)
     bags = pluck.embedding_bag(table, ids, offsets, padding_idx=3)
     q = pluck.embedding_lookup(table, ids[:4], offset=2)[None, None]
     attended = pluck.sparse_attention(q, q, q, offsets, ids % 4, scale=0.1)

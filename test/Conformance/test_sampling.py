@@ -7,7 +7,7 @@ import torch
 import transformers
 from calls import call
 
-import pluck
+import pluck.compat
 from pluck import compat
 from pluck_dev.environment import ROOT
 
@@ -75,3 +75,22 @@ def test_generators_and_transforms_agree():
     assert torch.equal(torch.vmap(lambda x: draw(x, uniform))(logits), each)
     greedy = compat.top_k_top_p_sampling_from_logits(logits[0], 1, 0.5, seed=7)
     torch.testing.assert_close(greedy, logits[0].argmax(1).int())
+
+
+def test_new_numbers_do_not_fill_the_tracers_cache():
+    logits, uniform = torch.randn(3, 99), torch.rand(3)
+
+    def draw(temperature):
+        return pluck.sample(logits, temperature, uniform=uniform)
+
+    compiled = torch.compile(draw, fullgraph=True, backend="aot_eager")
+    for i in range(1, 13):
+        assert torch.equal(compiled(i / 4), draw(i / 4))
+
+
+def test_the_drop_in_refuses_what_it_would_ignore():
+    logits, draw = torch.zeros(2, 9), pluck.compat.top_k_top_p_sampling_from_logits
+    with pytest.raises(pluck.ArgumentError, match="either seed or generator"):
+        draw(logits, 0, 1.0, seed=1, generator=torch.Generator())
+    with pytest.raises(pluck.ArgumentError, match="top_k to have the shape"):
+        draw(logits, torch.tensor([1, 4, 4]), 1.0, indices=torch.tensor([1, 0, 1]))

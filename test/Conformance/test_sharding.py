@@ -12,7 +12,7 @@ import torch
 
 import families
 import ranks
-from pluck_harness import ops, reference
+from pluck_harness import embedding_reference, ops, reference
 from pluck_harness.compiler import LLVM_LIBRARIES, generate
 from pluck_harness.program import cuda_root
 from pluck_harness.types import Type, bits
@@ -70,6 +70,8 @@ SPLITS = [
     ("lookup_grad", {"x0": [[0], [1]], "r0": [[], []]}),
     ("lookup_grad", {"x1": [[0]], "r0": [[], [1, 0]]}),
     ("update", {"x0": [[1], [0]], "r0": [[1], [0]]}),
+    ("adagrad", {name: [[1], [0]] for name in ("x0", "x1", "r0", "r1")}),
+    ("row_wise", {name: [[0, 1]] for name in ("x0", "x1", "x3", "r0", "r1")}),
     ("bag", {"x0": [[], [0, 1]]}),
     ("bag_grad", {"r0": [[], [0]]}),
     ("gate", {"x0": [[0, 1]]}),
@@ -95,6 +97,43 @@ def test_each_op_with_sizes_that_do_not_divide(dynamic, device, tmp_path):
         np.testing.assert_allclose(found, wanted, rtol=1e-4, atol=1e-5, err_msg=err_msg)
 
     run_all(tmp_path, device, 4, programs, inputs, expected, check)
+
+
+STEP = """shard.grid @grid(shape = 3)
+!table = tensor<?x6xf32>
+!ids = tensor<?xi64>
+func.func @f(%t: !table {pluck.in_place = 0}, %s: tensor<?xf32> {pluck.in_place = 1}, %i: !ids,
+             %o: !ids, %g: !table) -> (!table, tensor<?xf32>) {
+  %table_split = shard.sharding @grid split_axes = AXES : !shard.sharding
+  %rows_split = shard.sharding @grid split_axes = [[0]] : !shard.sharding
+  %table = shard.shard %t to %table_split : !table
+  %state = shard.shard %s to %rows_split : tensor<?xf32>
+  %r, %d, %n = pluck.embedding_bag_sparse_grad %g, %i, %o rows(10) mode(sum)
+      : !table, !ids, !ids -> !ids, !table, tensor<i64>
+  %t2, %s2 = pluck.embedding_adagrad %table, %state, %r, %d rate(0.5)
+      : !table, tensor<?xf32>, !ids, !table -> !table, tensor<?xf32>
+  return %t2, %s2 : !table, tensor<?xf32>
+}"""
+
+
+def test_a_step_of_row_wise_adagrad(device, tmp_path):
+    rng = np.random.default_rng(0)
+    table, state, grad = (rng.random(shape, np.float32) for shape in [(10, 6), 10, (3, 6)])
+    ids, offsets = rng.integers(0, 10, 12), np.array([0, 5, 5, 12])
+    text, inputs = STEP.replace("AXES", "[[0]]"), [table, state, ids, offsets, grad]
+    results, messages = ranks.run(tmp_path, text, 3, device, inputs, 2)
+    assert not messages
+    sums = embedding_reference.table_gradient(grad, ids, offsets)
+    for found, exact in zip(
+        results, embedding_reference.step(table, state, *sums, 0.5), strict=True
+    ):
+        np.testing.assert_allclose(found, exact, atol=1e-5)
+
+
+def test_row_wise_adagrad_refuses_split_columns(tmp_path, capfd):
+    with pytest.raises(subprocess.CalledProcessError):
+        generate(STEP.replace("AXES", "[[], [0]]"), "cpu", tmp_path)
+    assert "needs whole rows, but its table is split by columns" in capfd.readouterr().err
 
 
 def test_top_k_along_a_split_axis(device, tmp_path):

@@ -270,3 +270,12 @@ def test_renorms_gradient_where_powers_leave_the_range(size, p):
     pluck.embedding_renorm(x, torch.tensor([0]), size, p)[0, 0].backward()
     (exact * size / (exact.norm(p) + 1e-7))[0, 0].backward()
     assert_close(x.grad, exact.grad.float(), rtol=1e-4, atol=1e-30)
+
+
+@pytest.mark.parametrize("renormalize", [False, True])
+def test_a_masked_token_gives_the_gate_no_nan(renormalize):
+    x = torch.tensor([[-torch.inf] * 4, [1, 2, 3, -torch.inf]], requires_grad=True)
+    pluck.moe_gate(x, 2, renormalize=renormalize)[0][:, 0].sum().backward()
+    row = x[1].detach().requires_grad_()
+    (row[1:3].softmax(0)[1] if renormalize else row.softmax(0)[2]).backward()
+    torch.testing.assert_close(x.grad, torch.stack([torch.zeros(4), row.grad]))

@@ -73,10 +73,12 @@ def arguments():
         ("paged_top_k", x(3, 6), *windows, ids, None, None, 2, "first", "index", 4, True),
         ("selected_attention", qkv[0], qkv[1][:1], qkv[2][:1], ids.T.reshape(2, 1, 3, 1) % 4, 0.5),
         ("sample", plain(3, 6), torch.rand(3), None, ids[:, 0]),
+        ("embedding_adagrad", plain(5, 3), torch.rand(5, 3), ids, plain(3, 2, 3), 0.5),
+        ("embedding_adagrad_", plain(5, 3), torch.rand(5), ids, plain(3, 2, 3), 0.5),
     ]
 
 
-@pytest.mark.parametrize("number", range(33))
+@pytest.mark.parametrize("number", range(35))
 def test_opcheck(number):
     name, *values = arguments()[number]
     if name.endswith("sparse_grad"):

@@ -69,6 +69,9 @@ def cases(dynamic=False):
         np.add.at(total, ids, rows)
         return total
 
+    def adagrad(state):
+        return embedding_reference.step(table, state, np.arange(11), scatter(grad), 0.5)
+
     sums, bag_grad = embedding_reference.bag(table, flat, bounds, "sum", None), grad[:, 0].copy()
     clauses = {"key_padding_mask": mask, "lse_grad": floats(*lse.shape)}
     uniform, counts_kept = rng.random(11, np.float32), integers(7, 11)
@@ -88,6 +91,12 @@ def cases(dynamic=False):
         "lookup_grad": case("embedding_lookup_grad", [grad, ids], "rows(11)", [scatter(grad)]),
         "update": case(
             "embedding_update", [table, ids, grad], "mode(add)", [table + scatter(grad)]
+        ),
+        "adagrad": case(
+            "embedding_adagrad", [table, table**2, ids, grad], "rate(0.5)", adagrad(table**2)
+        ),
+        "row_wise": case(
+            "embedding_adagrad", [table, uniform, ids, grad], "rate(0.5)", adagrad(uniform)
         ),
         "bag": case("embedding_bag", [table, flat, bounds], "mode(sum)", [sums]),
         "bag_grad": case(

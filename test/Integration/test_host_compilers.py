@@ -19,7 +19,9 @@ TO_LLVM = """--one-shot-bufferize=bufferize-function-boundaries --scf-forall-to-
     --convert-linalg-to-loops --expand-strided-metadata --lower-affine --convert-scf-to-cf
     --arith-expand --convert-to-llvm --reconcile-unrealized-casts"""
 TILES = {"top_k": [2, 2], "lookup": [2, 2, 3], "gate": [4], "weights_grad": [2], "combine": [2, 3]}
-TILES |= dict.fromkeys(["lookup_grad", "update", "bag", "bag_grad", "combine_grad"], (0, 3))
+TILES |= dict.fromkeys(
+    ["lookup_grad", "update", "adagrad", "bag", "bag_grad", "combine_grad"], (0, 3)
+)
 TILES |= dict.fromkeys(["attention", "attention_grad", "selected"], (2, 2)) | {"sample": (4,)}
 
 

@@ -218,7 +218,8 @@ def test_a_gradient_for_more_rows_than_the_table_has(target, clause):
     text = f"""func.func @f(%t: {table}, %i: {ids}, %g: {rows}) -> {table} {{
       %r, %d, %n = pluck.embedding_lookup_sparse_grad %g, %i rows(9)
           : {rows}, {ids} -> {ids}, {rows}, tensor<i64>
-      %new = pluck.embedding_update %t, %r, %d mode(add) {clause} : {table}, {ids}, {rows} -> {table}
+      %new = pluck.embedding_update %t, %r, %d mode(add) {clause}
+          : {table}, {ids}, {rows} -> {table}
       return %new : {table}
     }}"""
     arguments = [np.zeros((3, 2), np.float32), np.array([2, 4, 2]), np.ones((3, 2), np.float32)]
@@ -237,12 +238,16 @@ def test_gradients_and_updates_share_their_launches(target):
             f"%t{i}: {matrix}, %g{i}: {matrix}, %v{i}: {matrix}, %i{i}: {ids}, %o{i}: {ids}"
         ]
         lines.append(f"""%n{i} = tensor.dim %t{i}, %zero : {matrix}
-          %dense{i} = pluck.embedding_bag_grad %g{i}, %i{i}, %o{i} rows(%n{i}) mode(mean) : {bags} -> {matrix}
-          %rows{i}, %sums{i}, %count{i} = pluck.embedding_lookup_sparse_grad %v{i}, %i{i} rows(%n{i})
-              : {matrix}, {ids} -> {ids}, {matrix}, tensor<i64>
-          %dots{i} = pluck.embedding_bag_weights_grad %g{i}, %t{i}, %i{i}, %o{i} : {matrix}, {bags} -> {vector}
-          %small{i} = pluck.embedding_renorm %t{i}, %i{i} max_norm(1.0) : {matrix}, {ids} -> {matrix}
-          %set{i} = pluck.embedding_update %t{i}, %i{i}, %v{i} mode(set) : {matrix}, {ids}, {matrix} -> {matrix}
+          %dense{i} = pluck.embedding_bag_grad %g{i}, %i{i}, %o{i} rows(%n{i}) mode(mean)
+              : {bags} -> {matrix}
+          %rows{i}, %sums{i}, %count{i} = pluck.embedding_lookup_sparse_grad %v{i}, %i{i}
+              rows(%n{i}) : {matrix}, {ids} -> {ids}, {matrix}, tensor<i64>
+          %dots{i} = pluck.embedding_bag_weights_grad %g{i}, %t{i}, %i{i}, %o{i}
+              : {matrix}, {bags} -> {vector}
+          %small{i} = pluck.embedding_renorm %t{i}, %i{i} max_norm(1.0)
+              : {matrix}, {ids} -> {matrix}
+          %set{i} = pluck.embedding_update %t{i}, %i{i}, %v{i} mode(set)
+              : {matrix}, {ids}, {matrix} -> {matrix}
           """)
         kinds = {
             "dense": matrix,

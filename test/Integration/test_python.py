@@ -25,6 +25,7 @@ CALLS = {
     "lookup": pluck.embedding_lookup,
     "lookup_grad": lambda *x: pluck.embedding_lookup_grad(*x, 11),
     "update": pluck.embedding_update,
+    **dict.fromkeys(["adagrad", "row_wise"], lambda *x: pluck.embedding_adagrad(*x, 0.5)),
     "bag": lambda *x: pluck.embedding_bag(*x, "sum"),
     "bag_grad": lambda *x: pluck.embedding_bag_grad(*x, 11, "sum"),
     "gate": lambda x: pluck.moe_gate(x, 2),

@@ -80,7 +80,7 @@ def _test(arguments: list[str]) -> int:
 
 def _conform(arguments: list[str]) -> int:
     """Compare with real frameworks, and test the packages, MPI ranks and the long grids."""
-    _prepare("torch")
+    _prepare("bench", "torch")
     for framework in ("mindspore", "paddle"):
         install_python(framework, VENV / framework)
     return _finish(_pytest("test/Conformance", " ".join(arguments)))

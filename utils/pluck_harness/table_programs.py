@@ -64,7 +64,8 @@ def _function(
     marks = {name: f" {{pluck.in_place = {i}}}" for i, name in enumerate(in_place)}
     declared = ",\n    ".join(f"{x}: {kind}{marks.get(x, '')}" for x, kind in arguments.items())
     types, body = ", ".join(map(str, results.values())), "".join(f"  {x}\n" for x in lines)
-    return f"func.func @f({declared}) -> ({types}) {{\n{body}  return {', '.join(results)} : {types}\n}}\n"
+    body += f"  return {', '.join(results)} : {types}\n"
+    return f"func.func @f({declared}) -> ({types}) {{\n{body}}}\n"
 
 
 def _list_arguments(tables: Sequence[Table]) -> dict[str, Type]:
@@ -104,8 +105,10 @@ def step(tables: Sequence[Table], rate: float, eps: float = 1e-10) -> str:
             f"%rows{i} = tensor.dim %table{i}, %column0 : {t.table}",
             f"%width{i} = tensor.dim %table{i}, %one : {t.table}",
             f"%column{i + 1} = arith.addi %column{i}, %width{i} : index",
-            f"%grad{i} = tensor.extract_slice %grad[0, %column{i}] [{sizes}] [1, 1] : {grad} to {t.pooled}",
-            f"%sparse{i}:3 = {t.call('_sparse_grad', i, own, t.pooled, f'rows(%rows{i})')} -> {rows}, {sums}, tensor<i64>",
+            f"%grad{i} = tensor.extract_slice %grad[0, %column{i}] [{sizes}] [1, 1] "
+            f": {grad} to {t.pooled}",
+            f"%sparse{i}:3 = {t.call('_sparse_grad', i, own, t.pooled, f'rows(%rows{i})')} "
+            f"-> {rows}, {sums}, tensor<i64>",
         ]
         updated = {f"%table{i}": t.table} | ({f"%state{i}": t.state} if t.state else {})
         new, kinds = [f"{name}_new" for name in updated], ", ".join(map(str, updated.values()))
@@ -113,8 +116,8 @@ def step(tables: Sequence[Table], rate: float, eps: float = 1e-10) -> str:
         if t.state:
             op, clauses = "adagrad", f"rate({rate:.17e}) eps({eps:.17e})"
         lines.append(
-            f"{', '.join(new)} = pluck.embedding_{op} {', '.join(updated)}, %sparse{i}#0, %sparse{i}#1 "
-            f"{clauses} : {kinds}, {rows}, {sums} -> {kinds}"
+            f"{', '.join(new)} = pluck.embedding_{op} {', '.join(updated)}, "
+            f"%sparse{i}#0, %sparse{i}#1 {clauses} : {kinds}, {rows}, {sums} -> {kinds}"
         )
         results |= dict(zip(new, updated.values(), strict=True))
         in_place += updated

@@ -188,6 +188,17 @@ static void markUnused(emitc::FuncOp function) {
   function.walk([&](Operation *op) { llvm::for_each(op->getResults(), mark); });
 }
 
+/// The checks of hundreds of tensors would take a C compiler minutes to
+/// optimize.
+static void markLong(emitc::FuncOp function) {
+  constexpr int64_t kMostOptimizedOps = 10000;
+  int64_t ops = 0;
+  function.walk([&](Operation *) { ++ops; });
+  if (ops > kMostOptimizedOps)
+    function.setSpecifiersAttr(
+        Builder(function).getStrArrayAttr({"static", "PLUCK_LONG"}));
+}
+
 namespace {
 struct ConvertHostToEmitC
     : pluck::impl::ConvertHostToEmitCPassBase<ConvertHostToEmitC> {
@@ -198,6 +209,8 @@ struct ConvertHostToEmitC
     if (failed(host) || failed(convertToEmitC(*host)))
       return signalPassFailure();
     host->walk(markUnused);
+    if (*host != getOperation())
+      host->walk(markLong);
     // A launch takes the address of each value, which must so be a variable.
     host->walk([](emitc::ExpressionOp op) { op.setDoNotInline(true); });
   }

@@ -127,7 +127,7 @@ static void viewGradient(DispatchOp dispatch, const Remarks &remarks) {
       llvm::count(dispatch->getOperands(), grad) > 1)
     return;
   for (OpOperand &input : dispatch.getInputsMutable())
-    if (input.get() == grad && viewInput(input, "the table's op", remarks))
+    if (input.get() == grad && viewInput(input, "the table op", remarks))
       return marks::kStrided.set(dispatch);
 }
 

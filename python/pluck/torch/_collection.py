@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -16,9 +17,11 @@ def pool_tables(tables: list[Tensor], ids: list[Tensor], starts: list[Tensor], m
     return _tables.pool(tables, ids, starts, mode)
 
 
-@pool_tables.register_fake
-def _(tables: list[Tensor], ids: list[Tensor], starts: list[Tensor], mode: str) -> Tensor:
+def _outline_bags(tables: list[Tensor], ids: list[Tensor], starts: list[Tensor], *_: Any) -> Tensor:
     return tables[0].new_empty(starts[0].shape[0], sum(table.shape[1] for table in tables))
+
+
+pool_tables.register_fake(_outline_bags)
 
 
 @torch.library.custom_op("pluck::pool_tables_grad", mutates_args=())
@@ -63,48 +66,66 @@ def _(*arguments: Any) -> Tensor:
     return torch.empty_like(arguments[-2])
 
 
-def _split(tensors: tuple[Tensor, ...], count: int) -> list[list[Tensor]]:
+def _split(tensors: Sequence[Tensor], count: int) -> list[list[Tensor]]:
     """The tables, their ids, their offsets, and any states."""
     return [list(tensors[i * count : (i + 1) * count]) for i in range(4)]
 
 
-class WithSparseGradients(torch.autograd.Function):  # type: ignore[misc]
-    @staticmethod
-    def forward(ctx: Any, mode: str, count: int, *tensors: Tensor) -> Tensor:
-        ctx.mode, ctx.count = mode, count
-        ctx.save_for_backward(*tensors)
-        return pool_tables(*_split(tensors, count)[:3], mode)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        tables, ids, starts, _ = _split(ctx.saved_tensors, ctx.count)
-        found = _find_gradients(tables, grad, ids, starts, ctx.mode)
-        gradients = [
-            to_sparse(found[3 * i], found[3 * i + 1], found[3 * i + 2], table.shape)
-            for i, table in enumerate(tables)
-        ]
-        return None, None, *gradients, *[None] * (2 * ctx.count)
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    tables, ids, starts, ctx.mode = inputs
+    ctx.save_for_backward(*tables, *ids, *starts)
 
 
-class WithStep(torch.autograd.Function):  # type: ignore[misc]
-    """`rate` requires a gradient, so that autograd comes here. The tables do not."""
+def _give_sparse_gradients(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
+    tables, ids, starts, _ = _split(ctx.saved_tensors, len(ctx.saved_tensors) // 3)
+    found = _find_gradients(tables, grad, ids, starts, ctx.mode)
+    gradients = [
+        to_sparse(found[3 * i], found[3 * i + 1], found[3 * i + 2], table.shape)
+        for i, table in enumerate(tables)
+    ]
+    return gradients, [None] * len(ids), [None] * len(starts), None
 
-    @staticmethod
-    def forward(
-        ctx: Any, rate: Tensor, mode: str, eps: float, trained: tuple[bool, ...], *tensors: Tensor
-    ) -> Tensor:
-        ctx.mode, ctx.eps, ctx.trained = mode, eps, trained
-        ctx.save_for_backward(rate, *tensors)
-        return pool_tables(*_split(tensors, len(trained))[:3], mode)
 
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        rate, tensors = ctx.saved_tensors[0], ctx.saved_tensors[1:]
-        groups = _split(tensors, len(ctx.trained))
-        if not all(ctx.trained):
-            groups.append(list(grad.split([table.shape[1] for table in groups[0]], 1)))
-            groups = [[x for i, x in enumerate(group) if ctx.trained[i]] for group in groups]
-            grad = torch.cat(groups.pop(), 1)
-        tables, ids, starts, states = groups
-        zero = _step(tables, states, grad, ids, starts, ctx.mode, rate, ctx.eps)
-        return zero, *[None] * (3 + len(tensors))
+pool_tables.register_autograd(_give_sparse_gradients, setup_context=_save)
+
+
+@torch.library.custom_op("pluck::pool_tables_to_step", mutates_args=())
+def pool_tables_to_step(
+    tables: list[Tensor],
+    ids: list[Tensor],
+    starts: list[Tensor],
+    mode: str,
+    states: list[Tensor],
+    rate: Tensor,
+    eps: float,
+    trained: list[bool],
+) -> Tensor:
+    """The same bags, whose backward pass is a step of the `trained` tables.
+
+    `rate` requires a gradient, so that autograd comes here. The tables do not.
+    """
+    return _tables.pool(tables, ids, starts, mode)
+
+
+pool_tables_to_step.register_fake(_outline_bags)
+
+
+def _save_for_step(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    tables, ids, starts, ctx.mode, states, rate, ctx.eps, ctx.trained = inputs
+    ctx.save_for_backward(rate, *tables, *ids, *starts, *states)
+
+
+def _take_step(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
+    rate, *tensors = ctx.saved_tensors
+    groups = _split(tensors, len(ctx.trained))
+    unused = [[None] * len(group) for group in groups]
+    if not all(ctx.trained):
+        groups.append(list(grad.split([table.shape[1] for table in groups[0]], 1)))
+        groups = [[x for i, x in enumerate(group) if ctx.trained[i]] for group in groups]
+        grad = torch.cat(groups.pop(), 1)
+    tables, ids, starts, states = groups
+    zero = _step(tables, states, grad, ids, starts, ctx.mode, rate, ctx.eps)
+    return *unused[:3], None, unused[3], zero, None, None
+
+
+pool_tables_to_step.register_autograd(_take_step, setup_context=_save_for_step)

@@ -12,7 +12,7 @@ from torch import Tensor
 from .. import compat
 from .._errors import ArgumentError
 from .._tables import flatten_bags
-from ._collection import WithSparseGradients, WithStep, pool_tables
+from ._collection import pool_tables, pool_tables_to_step
 
 __all__ = ["Embedding", "EmbeddingBag", "EmbeddingBagCollection"]
 
@@ -108,7 +108,7 @@ class EmbeddingBagCollection(torch.nn.Module):  # type: ignore[misc]
             [torch.empty(x[:rank], device=device, dtype=torch.float32) for x in shapes if rank]
         )
         # As a tensor it is an input of a compiled graph, and on the CPU it is read without a wait.
-        self._rate = torch.zeros((), dtype=torch.float64, device="cpu", requires_grad=True)
+        self._rate = torch.zeros(1, dtype=torch.float64, device="cpu", requires_grad=True)
         self.lr = lr
         self.reset_parameters()
 
@@ -156,10 +156,9 @@ class EmbeddingBagCollection(torch.nn.Module):  # type: ignore[misc]
         if torch.compiler.is_exporting():
             each = zip(flat, weights, starts, strict=True)
             return torch.cat([compat.embedding_bag(*own, mode=self.mode) for own in each], 1)
-        trained = tuple(weight.requires_grad for weight in weights)
-        if not torch.is_grad_enabled() or not any(trained):
+        trained = [weight.requires_grad for weight in weights]
+        if self.optimizer is None or not torch.is_grad_enabled() or not any(trained):
             return pool_tables(weights, flat, starts, self.mode)
-        if self.optimizer is None:
-            return WithSparseGradients.apply(self.mode, len(weights), *weights, *flat, *starts)
-        tensors = (*[weight.detach() for weight in weights], *flat, *starts, *self.states.buffers())
-        return WithStep.apply(self._rate, self.mode, self.eps, trained, *tensors)
+        detached, states = [weight.detach() for weight in weights], list(self.states.buffers())
+        step = (states, self._rate, self.eps, trained)
+        return pool_tables_to_step(detached, flat, starts, self.mode, *step)

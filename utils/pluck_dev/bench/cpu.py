@@ -6,7 +6,9 @@ import platform
 import re
 import statistics
 import time
+import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,8 @@ import torch
 from torch.nn import functional
 
 import pluck
+from pluck.torch.nn import EmbeddingBagCollection
+from workloads import tables
 
 Work = Callable[[], Any]
 # A name, the speed to reach as a multiple of PyTorch's, and Pluck's and PyTorch's calls.
@@ -102,6 +106,40 @@ def _bags() -> Iterator[Race]:
         yield _bag_race(table, ids, length)
 
 
+def _training_race(optimizer: str, longest: int) -> Race:
+    """Each side trains its own copy of the tables, and gives the bags from before its step."""
+    shape = replace(tables.BENCH[0], sizes=(26, 200000, 2048, longest))
+    inputs = [torch.from_numpy(x) for x in shape.make_inputs()]
+    weights, _, ids, offsets = zip(*tables.group(shape, inputs), strict=True)
+    ids, starts = tuple(x.long() for x in ids), [x[:-1].long() for x in offsets]
+    collection = EmbeddingBagCollection([x.shape for x in weights], "sum", optimizer, 0.01)
+    collection.weights.load_state_dict({str(i): x for i, x in enumerate(weights)})
+    load = partial(torch.nn.EmbeddingBag.from_pretrained, freeze=False, mode="sum", sparse=True)
+    bags = torch.nn.ModuleList(map(load, weights))
+    make = torch.optim.SGD if optimizer == "sgd" else torch.optim.Adagrad
+    stepper, grad = make(bags.parameters(), 0.01), torch.randn_like(collection(ids, starts))
+
+    def ours() -> Any:
+        (pooled := collection(ids, starts)).backward(grad)
+        return pooled
+
+    def theirs() -> Any:
+        stepper.zero_grad()
+        pooled = torch.cat([bag(*own) for bag, *own in zip(bags, ids, starts, strict=True)], 1)
+        pooled.backward(grad)
+        with warnings.catch_warnings(action="ignore"):
+            stepper.step()
+        return pooled
+
+    name = f"training by {optimizer}, 26 tables, 2048 bags of 1 to {longest}"
+    return name, 2, ours, theirs
+
+
+def _training() -> Iterator[Race]:
+    for optimizer, longest in [("sgd", 100), ("sgd", 10), ("adagrad", 10)]:
+        yield _training_race(optimizer, longest)
+
+
 def _re_routing() -> Iterator[Race]:
     for tokens, width in [(128, 7168), (8192, 1024)]:
         x = torch.randn(tokens, width).bfloat16()
@@ -182,7 +220,16 @@ def measure(word: str) -> list[list[str]]:
     """The lines of the table, for the races whose name holds `word`."""
     torch.manual_seed(0)
     lines = []
-    for races in (_top_k, _sampling, _embeddings, _bags, _re_routing, _attention, _decoding):
+    for races in (
+        _top_k,
+        _sampling,
+        _embeddings,
+        _bags,
+        _training,
+        _re_routing,
+        _attention,
+        _decoding,
+    ):
         for name, target, ours, theirs in races():
             if word not in name:
                 continue

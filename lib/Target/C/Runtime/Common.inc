@@ -6,6 +6,13 @@
 /* A program need not use every part of the runtime. */
 #define PLUCK_HELPER static inline __attribute__((unused))
 
+/* The time to optimize a function grows faster than its length. */
+#ifdef __clang__
+#define PLUCK_LONG __attribute__((optnone))
+#else
+#define PLUCK_LONG __attribute__((optimize("O0"), noinline))
+#endif
+
 static __thread char pluck_message[1024];
 
 /* Guards loading, and the reading of the fault record. */

@@ -137,3 +137,39 @@ func.func @f(%t: tensor<9x4xi8>, %i: tensor<6xi32>, %v: tensor<6x4xi8>) {
       : tensor<9x4xi8>, tensor<6xi32>, tensor<6x4xi8> -> tensor<9x4xi8>
   return
 }
+
+// -----
+
+func.func @f(%t: tensor<9x4xf32>, %s: tensor<9x3xf32>, %i: tensor<6xi32>, %g: tensor<6x4xf32>) {
+  // expected-error @below {{requires dimension 1 of state to be 4 (dimension 1 of table), but found 3 (C3)}}
+  %r:2 = pluck.embedding_adagrad %t, %s, %i, %g rate(0.1)
+      : tensor<9x4xf32>, tensor<9x3xf32>, tensor<6xi32>, tensor<6x4xf32> -> tensor<9x4xf32>, tensor<9x3xf32>
+  return
+}
+
+// -----
+
+func.func @f(%t: tensor<9x4xf32>, %s: tensor<f32>, %i: tensor<6xi32>, %g: tensor<6x4xf32>) {
+  // expected-error @below {{requires state to have rank 1 or 2, but found 0 (C3)}}
+  %r:2 = pluck.embedding_adagrad %t, %s, %i, %g rate(0.1)
+      : tensor<9x4xf32>, tensor<f32>, tensor<6xi32>, tensor<6x4xf32> -> tensor<9x4xf32>, tensor<f32>
+  return
+}
+
+// -----
+
+func.func @f(%t: tensor<9x4xf32>, %s: tensor<9xf32>, %i: tensor<6xi32>, %g: tensor<5x4xf32>) {
+  // expected-error @below {{requires dimension 0 of grad to be 6 (dimension 0 of ids), but found 5 (C2)}}
+  %r:2 = pluck.embedding_adagrad %t, %s, %i, %g rate(0.1)
+      : tensor<9x4xf32>, tensor<9xf32>, tensor<6xi32>, tensor<5x4xf32> -> tensor<9x4xf32>, tensor<9xf32>
+  return
+}
+
+// -----
+
+func.func @f(%t: tensor<9x4xf32>, %s: tensor<9xf32>, %i: tensor<6xi32>, %g: tensor<6x4xf32>) {
+  // expected-error @below {{requires eps to be at least 0}}
+  %r:2 = pluck.embedding_adagrad %t, %s, %i, %g rate(0.1) eps(-1.0)
+      : tensor<9x4xf32>, tensor<9xf32>, tensor<6xi32>, tensor<6x4xf32> -> tensor<9x4xf32>, tensor<9xf32>
+  return
+}

@@ -48,6 +48,8 @@ int main() {
   EmbeddingLookupSparseGradOp::create(b, tensor("2x3x4xf16"), slots, any);
   EmbeddingRenormOp::create(b, table, ids, 1.0);
   EmbeddingUpdateOp::create(b, table, ids, tensor("6x4xf16"), UpdateMode::Set);
+  EmbeddingAdagradOp::create(b, table, tensor("9xf32"), ids, tensor("6x4xf16"),
+                             b.getF64FloatAttr(0.1));
   EmbeddingBagOp::create(b, table, ids, offsets, BagMode::Sum);
   EmbeddingBagGradOp::create(b, bags, ids, offsets, any, BagMode::Sum);
   EmbeddingBagSparseGradOp::create(b, bags, ids, offsets, five, BagMode::Sum);
