@@ -16,14 +16,19 @@ def _library(ids: Any) -> Any:
     return np if isinstance(ids, np.ndarray) else sys.modules["torch"]
 
 
-def flatten_bags(ids: Any, offsets: Any) -> tuple[Any, Any]:
+def flatten_bags(ids: Any, offsets: Any, whose: str = "") -> tuple[Any, Any]:
     """The ids, and where each bag starts. Each row of a matrix of ids is a bag."""
+    for x in (ids,) if offsets is None else (ids, offsets):
+        if not hasattr(x, "ndim"):
+            raise ArgumentError(
+                f"requires tensors as ids and offsets{whose}, but found a {type(x).__name__}"
+            )
     if ids.ndim == 1 and offsets is not None and offsets.ndim == 1:
         return ids, offsets
     if ids.ndim != 2 or offsets is not None:
         found = "no offsets" if offsets is None else f"offsets of rank {offsets.ndim}"
         raise ArgumentError(
-            "requires ids and offsets of rank 1, or ids of rank 2 alone, "
+            f"requires ids and offsets of rank 1, or ids of rank 2 alone{whose}, "
             f"but found ids of rank {ids.ndim} and {found}"
         )
     return ids.reshape(-1), _library(ids).arange(ids.shape[0], device=ids.device) * ids.shape[1]

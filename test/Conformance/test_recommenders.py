@@ -171,6 +171,40 @@ def test_a_collection_can_be_called_twice_and_without_a_step():
     torch.testing.assert_close(list(tables.weights), [w - 0.1 * w.grad for w in weights])
 
 
+def one_row(**options):
+    tables = EmbeddingBagCollection([(2, 1)], lr=1.0, **options)
+    tables.weights[0].data = torch.tensor([[1.0], [0.5]])
+    return tables, [torch.tensor([[0, 1]])]
+
+
+def test_equal_steps_are_not_merged_by_a_tracer():
+    tables, ids = one_row()
+    twice = torch.compile(lambda: tables(ids) + tables(ids), backend="aot_eager", fullgraph=True)
+    twice().sum().backward()
+    assert tables.weights[0].tolist() == [[-1.0], [-1.5]]
+
+
+def test_a_traced_gradient_for_another_parameter_takes_no_step():
+    (tables, ids), other = one_row(), torch.ones(1, requires_grad=True)
+    loss = torch.compile(lambda: (tables(ids) * other).sum(), backend="aot_eager", fullgraph=True)
+    assert torch.autograd.grad(loss(), other)[0].item() == 1.5
+    assert tables.weights[0].tolist() == [[1.0], [0.5]]
+
+
+def test_maxima_that_may_have_moved_are_refused():
+    tables, ids = one_row(mode="max")
+    with pytest.raises(pluck.ArgumentError, match="call the collection once for each step"):
+        (tables(ids) + tables(ids)).sum().backward()
+
+
+def test_a_later_optimizer_must_fit_the_states():
+    tables, _ = one_row(optimizer="adagrad")
+    tables.optimizer = None
+    tables.optimizer = "adagrad"
+    with pytest.raises(pluck.ArgumentError, match="must fit the states"):
+        tables.optimizer = "sgd"
+
+
 def test_a_collection_refuses_what_does_not_fit():
     tables, (ids, offsets) = EmbeddingBagCollection(SHAPES), draw()
     for call, message in [
@@ -204,7 +238,9 @@ class Recommender(nn.Module):
         self.form, self.bottom = form, nn.Linear(3, 8)
         shapes = [(5 + 100 * i, 8) for i in range(count)]
         make = (
-            nn.Embedding if form in ("stack", "sum") else lambda *x: nn.EmbeddingBag(*x, mode="sum")
+            nn.Embedding
+            if form in ("stack", "sum", "masked")
+            else lambda *x: nn.EmbeddingBag(*x, mode="sum")
         )
         self.tables = nn.ModuleList(make(*shape) for shape in shapes)
         if form == "pluck":
@@ -216,6 +252,10 @@ class Recommender(nn.Module):
             vectors = torch.stack([x, *(t(ids[i, :6]) for i, t in enumerate(self.tables))], 1)
         elif self.form == "pluck":
             vectors = self.tables(ids.unbind(), offsets.unbind()).view(6, -1, 8)
+        elif self.form == "masked":
+            masks = (ids.view(-1, 6, 2, 1) > 1).float()
+            pooled = [(t(ids[i].view(6, 2)) * masks[i]).sum(1) for i, t in enumerate(self.tables)]
+            vectors = torch.cat([x, *pooled], 1).view(6, -1, 8)
         else:
             pooled = [
                 t(ids[i].view(6, 2)).sum(1) if self.form == "sum" else t(ids[i], offsets[i])
@@ -225,7 +265,7 @@ class Recommender(nn.Module):
         return (vectors @ vectors.transpose(1, 2)).flatten(1)
 
 
-@pytest.mark.parametrize("form", ["bags", "stack", "sum", "pluck"])
+@pytest.mark.parametrize("form", ["bags", "stack", "sum", "masked", "pluck"])
 def test_an_exports_launches_do_not_grow_with_its_tables(form):
     launches = []
     for count in (3, 7):

@@ -315,3 +315,15 @@ def test_the_kernels_do_not_grow_with_the_tables(tmp_path):
         source = generate(table_programs.step([table] * count, RATE), GPU, tmp_path / str(count))
         sizes.append(source.with_suffix(".ptx").stat().st_size)
     assert sizes[1] < 1.05 * sizes[0]
+
+
+def test_a_result_that_starts_as_a_copy_is_not_its_source(target):
+    """The second update reads the table that it changes."""
+    update = "mode(set) : tensor<?x2xf32>, tensor<?xi64>, tensor<?x2xf32> -> tensor<?x2xf32>"
+    text = f"""func.func @f(%table: tensor<?x2xf32>, %ids: tensor<?xi64>) -> tensor<?x2xf32> {{
+      %once = pluck.embedding_update %table, %ids, %table {update}
+      %twice = pluck.embedding_update %once, %ids, %once {update}
+      return %twice : tensor<?x2xf32>
+    }}"""
+    table, ids = np.arange(10, dtype=np.float32).reshape(5, 2), np.roll(np.arange(5), -1)
+    assert_same(run(text, target, [table, ids], "", False).results[0], np.roll(table, 2, 0))

@@ -168,8 +168,39 @@ static void bypassSizes(PatternRewriter &rewriter, EmbeddingLookupOp lookup,
   }
 }
 
-/// A lookup that is only summed over some dimensions of its ids. A mean is that
-/// sum and a division.
+/// If `product` only multiplies each row of a lookup by a number of its own,
+/// the lookup and those numbers.
+static std::pair<EmbeddingLookupOp, Value>
+findWeightedLookup(linalg::GenericOp product) {
+  if (!product || product.getNumDpsInputs() != 2 ||
+      product->getNumResults() != 1 || !product->hasOneUse() ||
+      !product.getIndexingMapsArray().back().isIdentity() ||
+      product.getBody()->getOperations().size() != 2)
+    return {};
+  Block &body = *product.getBody();
+  auto times = body.back().getOperand(0).getDefiningOp<arith::MulFOp>();
+  if (!times ||
+      !llvm::is_contained(times->getOperands(), body.getArgument(0)) ||
+      !llvm::is_contained(times->getOperands(), body.getArgument(1)))
+    return {};
+  SmallVector<AffineMap> maps = product.getIndexingMapsArray();
+  AffineMap perRow = maps.back().dropResult(maps.back().getNumResults() - 1);
+  AffineMap inColumn = perRow.insertResult(
+      getAffineConstantExpr(0, product.getContext()), perRow.getNumResults());
+  for (unsigned i : {0U, 1U}) {
+    auto lookup = product->getOperand(i).getDefiningOp<EmbeddingLookupOp>();
+    Value weights = product->getOperand(1 - i);
+    if (lookup && maps[i].isIdentity() && asPlainTensor(weights.getType()) &&
+        (maps[1 - i] == perRow ||
+         (maps[1 - i] == inColumn &&
+          cast<ShapedType>(weights.getType()).getShape().back() == 1)))
+      return {lookup, weights};
+  }
+  return {};
+}
+
+/// A lookup that is only summed over some dimensions of its ids, with weights
+/// or without. A mean is that sum and a division.
 static LogicalResult raiseSummedLookup(Operation *root,
                                        PatternRewriter &rewriter) {
   auto op = cast<linalg::LinalgOp>(root);
@@ -177,6 +208,10 @@ static LogicalResult raiseSummedLookup(Operation *root,
       op.getNumReductionLoops() == 0)
     return failure();
   auto lookup = op->getOperand(0).getDefiningOp<EmbeddingLookupOp>();
+  auto product = op->getOperand(0).getDefiningOp<linalg::GenericOp>();
+  Value weights;
+  if (!lookup)
+    std::tie(lookup, weights) = findWeightedLookup(product);
   SmallVector<unsigned> kept, summed;
   op.getParallelDims(kept);
   op.getReductionDims(summed);
@@ -204,7 +239,7 @@ static LogicalResult raiseSummedLookup(Operation *root,
     if (dim && dim.getConstantIndex() >= 0 &&
         dim.getConstantIndex() < op.getNumLoops())
       dims.push_back(dim);
-    else if (user != op)
+    else if (user != op && user != product)
       return rewriter.notifyMatchFailure(
           op, "the rows that it sums have another use");
   }
@@ -216,20 +251,27 @@ static LogicalResult raiseSummedLookup(Operation *root,
     SmallVector<int64_t> order(ArrayRef(kept).drop_back());
     llvm::append_range(order, summed);
     SmallVector<Int> sizes = applyPermutation(b.dims(ids), order);
-    if (!llvm::is_sorted(order))
-      ids =
-          linalg::TransposeOp::create(
-              b, ids, b.scratch(getElementTypeOrSelf(ids), sizes).get(), order)
-              ->getResult(0);
+    auto putInOrder = [&](Value each) {
+      Type element = getElementTypeOrSelf(each);
+      if (each == weights)
+        each =
+            reshapeTo(b, each, cast<ShapedType>(ids.getType()).clone(element),
+                      ArrayRef<Int>(b.dims(each)).take_front(sizes.size()));
+      if (!llvm::is_sorted(order))
+        each = linalg::TransposeOp::create(
+                   b, each, b.scratch(element, sizes).get(), order)
+                   ->getResult(0);
+      return b.flatten(each, static_cast<int64_t>(sizes.size()));
+    };
+    EmbeddingClauses clauses;
+    clauses.weights = weights ? putInOrder(weights) : nullptr;
     Int bags = b.i64(1), length = bags;
     for (auto [i, size] : llvm::enumerate(sizes))
       (i + 1 < kept.size() ? bags : length) *= size;
     Value offsets =
         b.tabulate(bags + 1, [&](const Int &i) { return i * length; });
-    Value sums = EmbeddingBagOp::create(
-        b, lookup.getTable(),
-        b.flatten(ids, static_cast<int64_t>(sizes.size())), offsets,
-        BagMode::Sum);
+    Value sums = EmbeddingBagOp::create(b, lookup.getTable(), putInOrder(ids),
+                                        offsets, BagMode::Sum, clauses);
     Type type = op->getResult(0).getType();
     if (kept.size() == 2 && result.getNumResults() == 2)
       return {castTo(b, sums, type)};

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from .. import _tables
+from .._errors import ArgumentError
 from ._embeddings import to_sparse
 
 
@@ -48,22 +49,35 @@ def _step(
     ids: list[Tensor],
     starts: list[Tensor],
     mode: str,
-    rate: Tensor,
     eps: float,
+    steps_before: Tensor,
+    token: Tensor,
+    progress: Tensor,
 ) -> Tensor:
     """It does not declare that it changes the tables, since a tracer would then copy them whole.
 
-    It gives a gradient of 0 for `rate` instead, which keeps it in a traced backward pass.
+    It gives a gradient of 0 for `progress` instead, which keeps it in a traced backward pass. A
+    `token` of its own keeps it from being merged with an equal step.
     """
+    # A traced backward pass runs whole, even if only some other gradients were asked for.
+    if not torch.autograd._is_checkpoint_valid():
+        return torch.zeros_like(progress)
+    rate, steps = progress.tolist()
+    if mode == "max" and steps != steps_before.item():
+        raise ArgumentError(
+            'requires mode="max" to take no step between a call and its backward pass, since '
+            "the maxima may move; call the collection once for each step, or use optimizer=None"
+        )
     # The tables may have been pooled twice before this pass, so their versions stay as they are.
     updated = ([x.data for x in tables], [x.data for x in states])
-    _tables.step(*updated, grad, ids, starts, mode, rate.item(), eps)
-    return torch.zeros_like(rate)
+    _tables.step(*updated, grad, ids, starts, mode, rate, eps)
+    progress.data[1] += 1
+    return torch.zeros_like(progress)
 
 
 @_step.register_fake
 def _(*arguments: Any) -> Tensor:
-    return torch.empty_like(arguments[-2])
+    return torch.empty_like(arguments[-1])
 
 
 def _split(tensors: Sequence[Tensor], count: int) -> list[list[Tensor]]:
@@ -96,27 +110,30 @@ def pool_tables_to_step(
     starts: list[Tensor],
     mode: str,
     states: list[Tensor],
-    rate: Tensor,
+    progress: Tensor,
     eps: float,
     trained: list[bool],
-) -> Tensor:
-    """The same bags, whose backward pass is a step of the `trained` tables.
+) -> tuple[Tensor, Tensor]:
+    """The same bags, whose backward pass is a step of the `trained` tables, and the steps so far.
 
-    `rate` requires a gradient, so that autograd comes here. The tables do not.
+    `progress` holds the rate and the number of steps. It requires a gradient, so that autograd
+    comes here. The tables do not.
     """
-    return _tables.pool(tables, ids, starts, mode)
+    return _tables.pool(tables, ids, starts, mode), progress[1].long()
 
 
-pool_tables_to_step.register_fake(_outline_bags)
+@pool_tables_to_step.register_fake
+def _(*arguments: Any) -> tuple[Tensor, Tensor]:
+    return _outline_bags(*arguments), torch.empty((), dtype=torch.int64, device="cpu")
 
 
-def _save_for_step(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    tables, ids, starts, ctx.mode, states, rate, ctx.eps, ctx.trained = inputs
-    ctx.save_for_backward(rate, *tables, *ids, *starts, *states)
+def _save_for_step(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    tables, ids, starts, ctx.mode, states, progress, ctx.eps, ctx.trained = inputs
+    ctx.save_for_backward(output[1], progress, *tables, *ids, *starts, *states)
 
 
-def _take_step(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
-    rate, *tensors = ctx.saved_tensors
+def _take_step(ctx: Any, grad: Tensor, _: Any) -> tuple[Any, ...]:
+    steps, progress, *tensors = ctx.saved_tensors
     groups = _split(tensors, len(ctx.trained))
     unused = [[None] * len(group) for group in groups]
     if not all(ctx.trained):
@@ -124,7 +141,8 @@ def _take_step(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
         groups = [[x for i, x in enumerate(group) if ctx.trained[i]] for group in groups]
         grad = torch.cat(groups.pop(), 1)
     tables, ids, starts, states = groups
-    zero = _step(tables, states, grad, ids, starts, ctx.mode, rate, ctx.eps)
+    token = torch.empty(1, device="cpu")
+    zero = _step(tables, states, grad, ids, starts, ctx.mode, ctx.eps, steps, token, progress)
     return *unused[:3], None, unused[3], zero, None, None
 
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -68,8 +70,8 @@ def _require_among(name: str, found: Any, known: Sequence[Any]) -> None:
 
 
 def _require_not_negative(name: str, number: float) -> float:
-    if not 0 <= number < math.inf:
-        raise ArgumentError(f"requires {name} to be finite and at least 0, but found {number}")
+    if not isinstance(number, numbers.Real | Tensor) or not 0 <= number < math.inf:
+        raise ArgumentError(f"requires {name} to be finite and at least 0, but found {number!r}")
     return float(number)
 
 
@@ -94,21 +96,24 @@ class EmbeddingBagCollection(torch.nn.Module):  # type: ignore[misc]
         super().__init__()
         _require_among("mode", mode, ["sum", "mean", "max"])
         _require_among("optimizer", optimizer, list(_STATE_RANKS))
-        shapes = [tuple(shape) for shape in tables]
-        if not shapes or any(len(shape) != 2 or min(shape) < 0 for shape in shapes):
+        shapes = list(tables)
+        if not shapes or any(np.shape(shape) != (2,) or min(shape) < 0 for shape in shapes):
             raise ArgumentError(
                 f"requires the rows and the width of each table, but found {shapes}"
             )
-        self.mode, self.optimizer, self.eps = mode, optimizer, _require_not_negative("eps", eps)
+        shapes = [(int(rows), int(width)) for rows, width in shapes]
+        self.mode, self.eps = mode, _require_not_negative("eps", eps)
+        self._optimizer, self._state_rank = optimizer, _STATE_RANKS[optimizer]
         self.weights = torch.nn.ParameterList(
             torch.empty(shape, device=device, dtype=dtype) for shape in shapes
         )
-        rank = _STATE_RANKS[optimizer]
+        rank = self._state_rank
         self.states = _States(
             [torch.empty(x[:rank], device=device, dtype=torch.float32) for x in shapes if rank]
         )
-        # As a tensor it is an input of a compiled graph, and on the CPU it is read without a wait.
-        self._rate = torch.zeros(1, dtype=torch.float64, device="cpu", requires_grad=True)
+        # The rate and the number of steps. As a tensor they are an input of a compiled graph, and
+        # on the CPU they are read without a wait.
+        self._progress = torch.zeros(2, dtype=torch.float64, device="cpu", requires_grad=True)
         self.lr = lr
         self.reset_parameters()
 
@@ -121,11 +126,21 @@ class EmbeddingBagCollection(torch.nn.Module):  # type: ignore[misc]
 
     @property
     def lr(self) -> float:
-        return float(self._rate.item())
+        return float(self._progress[0].item())
 
     @lr.setter
     def lr(self, rate: float) -> None:
-        self._rate.data.fill_(_require_not_negative("lr", rate))
+        self._progress.data[0] = _require_not_negative("lr", rate)
+
+    @property
+    def optimizer(self) -> str | None:
+        return self._optimizer
+
+    @optimizer.setter
+    def optimizer(self, name: str | None) -> None:
+        fitting = [x for x, rank in _STATE_RANKS.items() if x is None or rank == self._state_rank]
+        _require_among("a later optimizer, which must fit the states,", name, fitting)
+        self._optimizer = name
 
     def extra_repr(self) -> str:
         return f"mode={self.mode!r}, optimizer={self.optimizer!r}, lr={self.lr}"
@@ -138,7 +153,7 @@ class EmbeddingBagCollection(torch.nn.Module):  # type: ignore[misc]
                 f"requires ids and offsets for each of {count} tables, "
                 f"but found {len(ids)} and {len(offsets)}"
             )
-        bags = [flatten_bags(ids[i], offsets[i]) for i in range(count)]
+        bags = [flatten_bags(ids[i], offsets[i], f" for table {i}") for i in range(count)]
         for i, (_, starts) in enumerate(bags):
             if starts.shape != bags[0][1].shape:
                 raise ArgumentError(
@@ -160,5 +175,5 @@ class EmbeddingBagCollection(torch.nn.Module):  # type: ignore[misc]
         if self.optimizer is None or not torch.is_grad_enabled() or not any(trained):
             return pool_tables(weights, flat, starts, self.mode)
         detached, states = [weight.detach() for weight in weights], list(self.states.buffers())
-        step = (states, self._rate, self.eps, trained)
-        return pool_tables_to_step(detached, flat, starts, self.mode, *step)
+        step = (states, self._progress, self.eps, trained)
+        return pool_tables_to_step(detached, flat, starts, self.mode, *step)[0]

@@ -59,3 +59,23 @@ func.func @summed_lookup(%table: tensor<9x4xf32>, %ids: tensor<4x4xi32>) -> tens
   %sums = linalg.reduce { arith.addf } ins(%rows : tensor<4x4x4xf32>) outs(%first : tensor<4x4xf32>) dimensions = [0]
   return %sums : tensor<4x4xf32>
 }
+
+// CHECK-LABEL: func @weighted_sum
+// CHECK: pluck.embedding_bag {{.*}} mode(sum) weights(%{{.*}} : tensor<64xf32>)
+// CHECK-NOT: arith.mulf
+func.func @weighted_sum(%table: tensor<9x8xf32>, %ids: tensor<8x8xi64>, %weights: tensor<8x8x1xf32>,
+    %empty: tensor<8x8x8xf32>) -> tensor<8x8xf32> {
+  %rows = pluck.embedding_lookup %table, %ids : tensor<9x8xf32>, tensor<8x8xi64> -> tensor<8x8x8xf32>
+  %terms = linalg.generic {indexing_maps = [affine_map<(i, b, j) -> (i, b, 0)>, affine_map<(i, b, j) -> (i, b, j)>, affine_map<(i, b, j) -> (i, b, j)>],
+      iterator_types = ["parallel", "parallel", "parallel"]}
+      ins(%weights, %rows : tensor<8x8x1xf32>, tensor<8x8x8xf32>) outs(%empty : tensor<8x8x8xf32>) {
+  ^bb0(%weight: f32, %element: f32, %unused: f32):
+    %term = arith.mulf %weight, %element : f32
+    linalg.yield %term : f32
+  } -> tensor<8x8x8xf32>
+  %start = arith.constant 0.0 : f32
+  %room = tensor.empty() : tensor<8x8xf32>
+  %zeros = linalg.fill ins(%start : f32) outs(%room : tensor<8x8xf32>) -> tensor<8x8xf32>
+  %sums = linalg.reduce { arith.addf } ins(%terms : tensor<8x8x8xf32>) outs(%zeros : tensor<8x8xf32>) dimensions = [0]
+  return %sums : tensor<8x8xf32>
+}

@@ -3,7 +3,7 @@
 // RUN: %{batch} --pluck-batch-tables=remarks --verify-diagnostics | pluck-opt | FileCheck %s
 // RUN: %{batch} --pluck-batch-tables --pluck-emit-kernels | pluck-opt | FileCheck %s --check-prefix=GPU
 // RUN: %{batch} --pluck-batch-tables=elements=false --convert-pluck-to-linalg --pluck-bufferize \
-// RUN:   --canonicalize | pluck-opt | FileCheck %s --check-prefix=CPU --implicit-check-not=memref.copy
+// RUN:   --cse --canonicalize | pluck-opt | FileCheck %s --check-prefix=CPU --implicit-check-not=memref.copy
 
 !matrix = tensor<?x?xf32>
 !ids = tensor<?xi64>

@@ -209,9 +209,9 @@ def step(b: Builder) -> None:
         return
     state = b.argument(np.ones(table.shape[: b.choose([1, 2])], np.float32))
     results.append(("f32", state.shape))
-    b.mark_close(
-        *_emit(b, "embedding_adagrad", [table, state, rows, sums], "rate(0.5)", results, run)
-    )
+    operands = [table, state, rows, sums]
+    for result in _emit(b, "embedding_adagrad", operands, "rate(0.5)", results, run):
+        b.mark_close(result)
 
 
 def gate(b: Builder) -> None:

@@ -58,8 +58,9 @@ void pluck::writeResultsDirectly(func::FuncOp function) {
        llvm::make_early_inc_range(function.getOps<memref::CopyOp>())) {
     auto result = dyn_cast<BlockArgument>(copy.getTarget());
     auto alloc = skipViews(copy.getSource()).getDefiningOp<memref::AllocOp>();
+    // A result with other users is already worked on, and this copy starts it.
     if (!result || !function.getArgAttr(result.getArgNumber(), kResultAttr) ||
-        !alloc ||
+        !result.hasOneUse() || !alloc ||
         !cast<MemRefType>(copy.getSource().getType()).getLayout().isIdentity())
       continue;
     OpBuilder builder(alloc);
