@@ -19,17 +19,22 @@ add_simulator_library(PluckSimulator 1
   Driver/Memory.cpp
   Driver/Modules.cpp
   Driver/Streams.cpp
+  Driver/TensorMaps.cpp
   Instructions/Approximate.cpp
   Instructions/Atomic.cpp
+  Instructions/BulkCopy.cpp
   Instructions/Collective.cpp
   Instructions/Convert.cpp
   Instructions/Float.cpp
   Instructions/Integer.cpp
   Instructions/Logic.cpp
+  Instructions/MBarrier.cpp
   Instructions/Matrix.cpp
   Instructions/Opcode.cpp
   Instructions/Transfer.cpp
+  Instructions/Warpgroup.cpp
   Machine/Access.cpp
+  Machine/Agents.cpp
   Machine/Barriers.cpp
   Machine/DeviceMemory.cpp
   Machine/Estimate.cpp

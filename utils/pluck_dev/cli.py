@@ -81,7 +81,7 @@ def _test(arguments: list[str]) -> int:
 def _conform(arguments: list[str]) -> int:
     """Compare with real frameworks, and test the packages, MPI ranks and the long grids."""
     _prepare("bench", "torch")
-    for framework in ("mindspore", "paddle"):
+    for framework in ("mindspore", "paddle", "peers"):
         install_python(framework, VENV / framework)
     return _finish(_pytest("test/Conformance", " ".join(arguments)))
 

@@ -187,6 +187,7 @@ static CUresult describe(CUresult error, const char **text, bool wantsName) {
                        "not allowed during a capture"),
           PTXSIM_ERROR(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED,
                        "an earlier error broke the capture"),
+          PTXSIM_ERROR(CUDA_ERROR_NOT_SUPPORTED, "the device cannot do this"),
           PTXSIM_ERROR(CUDA_ERROR_UNKNOWN, "an error inside the simulator")};
 #undef PTXSIM_ERROR
   auto found = errors.find(error);

@@ -124,10 +124,16 @@ static void runAndLog(Launch launch) {
            {"host_bytes", counters.hostBytes},
            {"warp_instructions", counters.warpInstructions},
            {"mma_instructions", counters.mmaInstructions},
+           {"wgmma_instructions", counters.wgmmaInstructions},
            {"shared_accesses", counters.sharedAccesses},
            {"bank_conflicts", counters.bankConflicts},
            {"most_instructions_in_block", counters.mostInstructionsInBlock}})
     entry += concat(", \"", name, "\": ", value);
+  std::string layouts;
+  for (const std::string &layout : launch.layouts)
+    layouts += (layouts.empty() ? "" : "; ") + layout;
+  if (!layouts.empty())
+    entry += concat(R"(, "layouts": ")", layouts, '"');
   Estimate estimate = Estimate::ofKernel(
       *options.card, counters, getVolume(launch.grid),
       getBlocksPerMultiprocessor(getVolume(launch.block), sharedBytes,

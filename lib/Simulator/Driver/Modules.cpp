@@ -65,9 +65,11 @@ static std::string findPTX(const char *code) {
 static CUlibrary loadLibrary(const char *code) {
   auto loaded = std::make_unique<CUlib_st>(CUlib_st{parsePTX(findPTX(code))});
   const Chip &chip = *getDriver().options.chip;
-  if (loaded->module.target > chip.number)
+  if (loaded->module.isSpecific ? loaded->module.target != chip.number
+                                : loaded->module.target > chip.number)
     throw Error(CUDA_ERROR_INVALID_PTX,
                 concat("the PTX is for sm_", loaded->module.target,
+                       loaded->module.isSpecific ? "a" : "",
                        ", but the chip is ", chip.target));
   for (const auto &[name, function] : loaded->module.functions)
     if (function.isKernel)

@@ -109,6 +109,10 @@ static void runAtomic(Warp &warp, const Instruction &instruction, Mask active) {
 }
 
 Handler decodeAtomic(Opcode &opcode, Instruction &instruction) {
+  if (opcode.is("fence") && opcode.take("proxy"))
+    return opcode.take("async") ? runProxyFence : nullptr;
+  if (opcode.is("fence"))
+    opcode.take("mbarrier_init");
   if (opcode.is("fence") || opcode.is("membar"))
     return [](Warp &warp, const Instruction &, Mask) { noteRelease(warp); };
   if (!opcode.is("atom") && !opcode.is("red"))

@@ -125,6 +125,15 @@ Handler decodeCollective(Opcode &opcode, Instruction &instruction) {
        opcode.takeOneOf({"wait", "launch_dependents"})))
     return [](Warp &, const Instruction &, Mask) {};
 
+  if (opcode.is("elect") && opcode.take("sync")) {
+    instruction.flow = Flow::Collective;
+    return [](Warp &warp, const Instruction &self, Mask lanes) {
+      unsigned first = std::countr_zero(lanes);
+      broadcast(warp, self.results[0], lanes, first);
+      writeLanes(warp.rows[self.results[1]], lanes,
+                 [&](unsigned lane) { return lane == first; });
+    };
+  }
   if (!opcode.take("sync") || instruction.sourceCount < 2)
     return nullptr;
   instruction.flow = Flow::Collective;

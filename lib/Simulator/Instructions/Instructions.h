@@ -49,8 +49,8 @@ public:
 
   /// Whether the first operand is written.
   bool hasResult() const {
-    return !is("nanosleep") && !is("cp") &&
-           ((!is("bar") && !is("barrier")) || has("red"));
+    return !is("nanosleep") && !is("cp") && !is("setmaxnreg") &&
+           !has("wait_group") && ((!is("bar") && !is("barrier")) || has("red"));
   }
   /// Takes types, the address space and the memory order.
   void takeCommonModifiers(Instruction &instruction);
@@ -68,13 +68,16 @@ private:
 /// Each gives the handler for an opcode of its family, or null.
 Handler decodeApproximate(Opcode &opcode, Instruction &instruction);
 Handler decodeAtomic(Opcode &opcode, Instruction &instruction);
+Handler decodeBulkCopy(Opcode &opcode, Instruction &instruction);
 Handler decodeCollective(Opcode &opcode, Instruction &instruction);
 Handler decodeConvert(Opcode &opcode, Instruction &instruction);
 Handler decodeFloat(Opcode &opcode, Instruction &instruction);
 Handler decodeInteger(Opcode &opcode, Instruction &instruction);
 Handler decodeLogic(Opcode &opcode, Instruction &instruction);
 Handler decodeMatrix(Opcode &opcode, Instruction &instruction);
+Handler decodeMBarrier(Opcode &opcode, Instruction &instruction);
 Handler decodeTransfer(Opcode &opcode, Instruction &instruction);
+Handler decodeWarpgroup(Opcode &opcode, Instruction &instruction);
 
 void chooseHandler(Opcode &opcode, Instruction &instruction);
 /// Stops the kernel with a message.
@@ -172,6 +175,17 @@ uint64_t encodeFloatBits(long double value, Type type,
                          Rounding rounding = Rounding::Nearest);
 /// Zero with the same sign, if `value` is subnormal in `type`.
 double flushSubnormal(double value, Type type);
+
+/// Adds `count` products to a row of sums, as a tensor core does. Each term
+/// loses its bits more than `bits` below the leading bit of the largest.
+void addProducts(double (&sums)[8], const double *left,
+                 const double (*right)[8], unsigned count, int bits,
+                 bool truncates);
+/// The f16 or bf16 in the low bits.
+inline double decodeFactor(uint64_t bits, Type::Kind kind) {
+  return kind == Type::BFloat ? fromRow<float>(bits << 16)
+                              : decodeFloatBits(bits & 0xffff, {kind, 16});
+}
 
 } // namespace ptxsim
 

@@ -47,14 +47,34 @@ static void runLoadMatrix(Warp &warp, const Instruction &instruction,
   }
 }
 
-/// Adds `count` products to a row of sums, as a tensor core does. The manual
-/// leaves that open, and this follows Fasi, Higham, Mikaitis and Pranesh,
-/// "Numerical behavior of NVIDIA tensor cores". Products are exact. Each term
-/// loses its bits more than `bits` below the leading bit of the largest, and an
-/// f32 sum is then rounded towards zero.
-static void addProducts(double (&sums)[8], const double *left,
-                        const double (*right)[8], unsigned count, int bits,
-                        bool truncates) {
+/// The reverse of `runLoadMatrix`.
+template <bool Transposes>
+static void runStoreMatrix(Warp &warp, const Instruction &instruction,
+                           Mask lanes) {
+  Mask givers = kAllLanes >> (kLanes - 8 * (instruction.sourceCount - 1));
+  warp.requireDefined(instruction, instruction.sources[0], givers,
+                      "an address");
+  WarpAccess access(warp, instruction, instruction.space, 16);
+  forEachLane(givers, [&](unsigned lane) {
+    Register source = instruction.sources[1 + lane / 8];
+    uint16_t row[8];
+    for (unsigned i = 0; i < 8; ++i) {
+      unsigned at = Transposes ? 8 * i + lane % 8 : lane % 8 * 8 + i;
+      row[i] = warp.rows[source][at / 2] >> at % 2 * 16;
+    }
+    uint64_t address =
+        warp.rows[instruction.sources[0]][lane] + instruction.offsets[0];
+    access.write(lane, access.locate(lane, address), row,
+                 !(warp.poison[source] & lanes));
+  });
+}
+
+// The manual leaves the rounding open, and this follows Fasi, Higham, Mikaitis
+// and Pranesh, "Numerical behavior of NVIDIA tensor cores". Products are exact,
+// and an f32 sum is rounded towards zero.
+void addProducts(double (&sums)[8], const double *left,
+                 const double (*right)[8], unsigned count, int bits,
+                 bool truncates) {
   double terms[16][8], largest[8], plain[8];
   for (unsigned i = 0; i < 8; ++i) {
     largest[i] = std::abs(sums[i]);
@@ -92,11 +112,8 @@ static void runMultiply(Warp &warp, const Instruction &instruction, Mask) {
     for (unsigned step = 0; step < kSteps; ++step)
       for (unsigned half = 0; half < 2; ++half) {
         auto element = [&](unsigned source) {
-          uint64_t bits =
-              warp.rows[instruction.sources[source]][lane] >> 16 * half &
-              0xffff;
-          return Kind == Type::BFloat ? fromRow<float>(bits << 16)
-                                      : decodeFloatBits(bits, {Kind, 16});
+          return decodeFactor(
+              warp.rows[instruction.sources[source]][lane] >> 16 * half, Kind);
         };
         unsigned depth = 8 * step + lane % 4 * 2 + half;
         a[lane / 4][depth] = element(2 * step);
@@ -145,6 +162,9 @@ Handler decodeMatrix(Opcode &opcode, Instruction &instruction) {
     instruction.tracksPoison = true;
     return opcode.take("trans") ? runLoadMatrix<true> : runLoadMatrix<false>;
   }
+  if (opcode.is("stmatrix") && opcode.take("m8n8") &&
+      opcode.takeOneOf({"x1", "x2", "x4"}))
+    return opcode.take("trans") ? runStoreMatrix<true> : runStoreMatrix<false>;
   if (!opcode.is("mma") || !opcode.take("row") || !opcode.take("col") ||
       opcode.types.size() != 4 || !opcode.types[1].isFloat() ||
       opcode.types[1].bits != 16 ||

@@ -61,7 +61,8 @@ void runUnknown(Warp &warp, const Instruction &instruction, Mask active) {
 void chooseHandler(Opcode &opcode, Instruction &instruction) {
   for (auto *decode :
        {decodeTransfer, decodeLogic, decodeConvert, decodeInteger, decodeFloat,
-        decodeApproximate, decodeCollective, decodeAtomic, decodeMatrix}) {
+        decodeApproximate, decodeCollective, decodeAtomic, decodeMatrix,
+        decodeMBarrier, decodeBulkCopy, decodeWarpgroup}) {
     Opcode rest = opcode;
     Instruction decoded = instruction;
     decoded.run = decode(rest, decoded);

@@ -188,7 +188,7 @@ static void runBulkPrefetch(Warp &warp, const Instruction &instruction,
 Handler decodeTransfer(Opcode &opcode, Instruction &instruction) {
   if (opcode.is("ld") || opcode.is("ldu") || opcode.is("st"))
     return decodeLoadOrStore(opcode, instruction);
-  if (opcode.is("prefetch") && opcode.takeOneOf({"L1", "L2"}))
+  if (opcode.is("prefetch") && opcode.takeOneOf({"L1", "L2", "tensormap"}))
     return [](Warp &, const Instruction &, Mask) {};
   if (!opcode.is("cp") || !opcode.take("async"))
     return nullptr;

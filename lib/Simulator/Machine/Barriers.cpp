@@ -53,6 +53,14 @@ static void release(Block &block, unsigned id) {
     meet(barrier.warps, now, [&](unsigned warp) -> auto & {
       return block.warps[warp].warpSyncedAt;
     });
+  if (launch.program->isAsynchronous && launch.sanitizes) {
+    AsyncClock all;
+    forEachLane(barrier.warps, [&](unsigned warp) {
+      all.learn(block.warps[warp].asyncClock);
+    });
+    forEachLane(barrier.warps,
+                [&](unsigned warp) { block.warps[warp].asyncClock = all; });
+  }
   for (Warp &warp : block.warps)
     for (Path &path : warp.paths) {
       const Instruction &instruction = launch.program->code[path.pc];

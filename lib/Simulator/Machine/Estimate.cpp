@@ -97,7 +97,8 @@ Estimate Estimate::ofKernel(const Card &card, const Counters &counters,
   return {std::max({ofTransfer(card, counters.distinctBytes).memory,
                     bytes / (kL2TerabytesPerSecond * 1e6),
                     bytes / busy / kBytesPerCycle * cycle}),
-          std::max(double(counters.issueSlots) / busy,
+          std::max(double(std::max(counters.issueSlots, counters.tensorSlots)) /
+                       busy,
                    double(counters.mostSlotsInBlock)) /
               kSchedulers * cycle,
           double(counters.longestChain) * cycle *

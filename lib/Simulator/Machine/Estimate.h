@@ -69,6 +69,7 @@ public:
   void waitUntil(Cycle cycle) { earliest = now = std::max(now, cycle); }
   void waitForCopies() { waitUntil(copiesArriveAt); }
 
+  Cycle getCopiesArriveAt() const { return copiesArriveAt; }
   Cycle getNow() const { return now; }
   /// The sum of the instructions' weights.
   uint64_t getIssued() const { return issued; }

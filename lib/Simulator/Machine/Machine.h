@@ -9,6 +9,7 @@
 #define PLUCK_LIB_SIMULATOR_MACHINE_MACHINE_H
 
 #include "Simulator/Error.h"
+#include "Simulator/Machine/Agents.h"
 #include "Simulator/Machine/DeviceMemory.h"
 #include "Simulator/Machine/Estimate.h"
 #include "Simulator/Machine/Races.h"
@@ -16,6 +17,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <optional>
+#include <set>
 #include <span>
 #include <utility>
 
@@ -49,7 +52,7 @@ inline uint64_t getVolume(const Dim3 &size) {
 
 struct Counters {
   uint64_t warpInstructions = 0;
-  uint64_t mmaInstructions = 0;
+  uint64_t mmaInstructions = 0, wgmmaInstructions = 0;
   uint64_t globalBytes = 0;
   /// Those of them that lie in the host's memory.
   uint64_t hostBytes = 0;
@@ -63,6 +66,8 @@ struct Counters {
   uint64_t distinctBytes = 0;
   uint64_t issueSlots = 0, mostSlotsInBlock = 0;
   Cycle longestChain = 0;
+  /// The cycles that `wgmma` takes, summed over the warps.
+  uint64_t tensorSlots = 0;
 };
 
 struct Launch {
@@ -82,6 +87,8 @@ struct Launch {
   uint64_t residentClusters = 1;
 
   Counters counters;
+  /// The forms of `wgmma` operands and of tensor copies that it has used.
+  std::set<std::string> layouts;
   /// How often each instruction was issued, if it has that size.
   std::vector<uint64_t> profile;
   /// Counts stores and exits: what could end another thread's wait.
@@ -108,6 +115,7 @@ struct Path {
     Ready,
     Spinning,
     AtCollective,
+    Awaiting,
     AtBarrier,
     AtClusterWait
   };
@@ -188,6 +196,13 @@ struct Warp {
   unsigned clusterWaits = 0;
   Mask arrivedLanes = 0;
 
+  bool isBlocked = false;
+  AsyncClock asyncClock;
+  Products products;
+  Time committedStores = 0;
+  /// For each thread, once `setmaxnreg` has changed them.
+  int registers = 0;
+
 private:
   Path *choosePath(uint32_t &meetsAt);
   bool runCollective(const Instruction &instruction, Path &path, Mask active);
@@ -217,6 +232,13 @@ struct Block {
   Shadow shadow;
   std::array<Barrier, 16> barriers;
   Time syncedAt = 0, acquiredAt = 0;
+  /// By their addresses.
+  std::map<uint64_t, MBarrier> mbarriers;
+  /// The copies that each agent of the mbarriers has started.
+  std::array<Time, Agent::kCount> copies{};
+  unsigned initializedMBarriers = 0;
+  /// What `setmaxnreg` has set free, for one thread of a warp.
+  int spareRegisters = 0;
 };
 
 struct Cluster {
@@ -239,6 +261,23 @@ void waitForCluster(Warp &warp, const Instruction &instruction, Mask lanes);
 void noteExit(Warp &warp, Mask lanes);
 /// The cases of `Instruction::variant` in a barrier.
 enum BarrierKind : uint8_t { kSync, kArrive, kCount, kAll, kAny };
+
+// Agents.cpp
+/// Tries again the instructions that have blocked the block's warps.
+void wake(Block &block);
+void runProxyFence(Warp &warp, const Instruction &instruction, Mask lanes);
+/// Fails if an instruction touches a register of a product that is in flight.
+void checkProductUses(Warp &warp, const Instruction &instruction, Mask lanes);
+/// Fails if a copy into the block's memory may outlive it.
+void checkCopiesEnded(Warp &warp, const Instruction &exit, Mask lanes);
+
+// MBarrier.cpp
+MBarrier &findMBarrier(Warp &warp, unsigned lane,
+                       const Instruction &instruction, uint64_t address);
+/// Ends the open phase, if it waits for nothing more.
+void advancePhase(Warp &warp, MBarrier &barrier);
+/// Lets each `try_wait` that is blocked give false. Gives whether there is any.
+bool timeOut(Warp &warp);
 
 // Access.cpp and Races.cpp
 
@@ -293,7 +332,21 @@ private:
 /// threads.
 void noteRelease(Warp &warp);
 void checkRaces(Warp &warp, unsigned lane, const Instruction &instruction,
-                const Location &location, unsigned bytes, Access access);
+                const Location &location, unsigned bytes, Access access,
+                std::optional<Agent> agent = std::nullopt);
+
+/// An agent's accesses of its block's shared memory, 16 bytes at a time.
+struct AgentAccess {
+  /// Gives whether all of it had been written.
+  bool read(uint32_t address, void *data) const;
+  void write(uint32_t address, const void *data, bool isDefined) const;
+  Location locate(uint32_t address, Access access) const;
+
+  Warp &warp;
+  unsigned lane;
+  const Instruction &instruction;
+  Agent agent;
+};
 
 } // namespace ptxsim
 

@@ -43,6 +43,9 @@ void Shadow::clear() {
 static bool happensBefore(const Stamp &earlier, const Warp &warp,
                           unsigned lane) {
   const Block &block = *warp.block;
+  if (earlier.isAsynchronous)
+    return earlier.block != block.number ||
+           earlier.time <= warp.asyncClock.ended[earlier.thread];
   unsigned earlierWarp = earlier.thread / kLanes;
   if (earlier.block == block.number) {
     if (earlier.time < block.syncedAt ||
@@ -73,14 +76,26 @@ void noteRelease(Warp &warp) {
 }
 
 void checkRaces(Warp &warp, unsigned lane, const Instruction &instruction,
-                const Location &location, unsigned bytes, Access access) {
-  Stamp now = {warp.launch->clock, warp.block->number,
-               warp.number * kLanes + lane, instruction.isStrong,
+                const Location &location, unsigned bytes, Access access,
+                std::optional<Agent> agent) {
+  Stamp now = {agent ? agent->operation : warp.launch->clock,
+               warp.block->number,
+               agent ? agent->number : warp.number * kLanes + lane,
+               instruction.isStrong,
+               agent.has_value(),
                static_cast<uint32_t>(instruction.line)};
   auto check = [&](const Stamp &earlier, const char *what) {
     if (earlier.time == 0 || (earlier.isStrong && now.isStrong) ||
         happensBefore(earlier, warp, lane))
       return;
+    const char *does = access == Access::Read ? "reads " : "writes ";
+    if (earlier.isAsynchronous)
+      warp.fail(
+          lane, instruction, CUDA_ERROR_LAUNCH_FAILED,
+          concat("race with a ",
+                 earlier.thread < Agent::kFirstStorer ? "product" : "copy",
+                 " in flight: ", does, location.describe(), ", which PTX line ",
+                 earlier.line, " ", what, " with no wait since"));
     bool sameWarp =
         earlier.block == now.block && earlier.thread / kLanes == warp.number;
     warp.fail(lane, instruction, CUDA_ERROR_LAUNCH_FAILED,
@@ -88,10 +103,10 @@ void checkRaces(Warp &warp, unsigned lane, const Instruction &instruction,
                      sameWarp                     ? "lanes"
                      : earlier.block == now.block ? "warps"
                                                   : "blocks",
-                     ": ", access == Access::Read ? "reads " : "writes ",
-                     location.describe(), ", which thread ", earlier.thread,
-                     " of block ", earlier.block, " ", what, " at PTX line ",
-                     earlier.line, " with no synchronization since"));
+                     ": ", does, location.describe(), ", which thread ",
+                     earlier.thread, " of block ", earlier.block, " ", what,
+                     " at PTX line ", earlier.line,
+                     " with no synchronization since"));
   };
   auto [cells, count] = location.shadow->getCells(location.address, bytes);
   for (Cell &cell : std::span(cells, count)) {
@@ -105,12 +120,21 @@ void checkRaces(Warp &warp, unsigned lane, const Instruction &instruction,
                        access == Access::Read ? cell.write.line : now.line));
     if (access != Access::Rewrite)
       check(cell.write, "wrote");
+    if (const Stamp &write = cell.write;
+        agent && write.time && !write.isAsynchronous &&
+        write.time >= warp.asyncClock.fenced[write.thread / kLanes])
+      warp.fail(lane, instruction, CUDA_ERROR_LAUNCH_FAILED,
+                concat("missing proxy fence: thread ", write.thread, " wrote ",
+                       location.describe(), " at PTX line ", write.line,
+                       " with no fence.proxy.async since"));
     if (access == Access::Read) {
       Stamp &latest = cell.reads[0];
       // Keep the read that a later barrier is least likely to cover.
       auto distance = [&](const Stamp &read) {
         if (read.time == 0 || happensBefore(read, warp, lane))
           return 0;
+        if (read.isAsynchronous)
+          return agent && read.thread == agent->number ? 0 : 2;
         return read.block != now.block               ? 3
                : read.thread / kLanes != warp.number ? 2
                                                      : 1;

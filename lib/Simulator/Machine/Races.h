@@ -24,7 +24,9 @@ struct Stamp {
   uint32_t block;
   uint32_t thread : 10;
   uint32_t isStrong : 1;
-  uint32_t line : 21;
+  /// Whether `thread` is an agent, and `time` the number of its operation.
+  uint32_t isAsynchronous : 1;
+  uint32_t line : 20;
 };
 
 struct Cell {

@@ -74,6 +74,9 @@ void Scheduler::startBlock(Block &block, uint64_t clusterNumber) {
   block.aliveThreads = getVolume(launch.block);
   block.instructions = 0;
   block.barriers = {};
+  block.mbarriers.clear();
+  block.copies = {};
+  block.initializedMBarriers = block.spareRegisters = 0;
   block.shared.resize(launch.program->staticSharedBytes +
                       launch.dynamicSharedBytes);
   fillWithPoison(block.shared.data(), block.shared.size());
@@ -172,6 +175,13 @@ void Scheduler::failStuck(bool spins) const {
                    path->state == Path::AtCollective ? "collective" : "barrier",
                    " names reach it; ", exited,
                    " of the block's threads have exited");
+  if (path->state == Path::Awaiting)
+    message = "deadlock: what it waits for never happens";
+  for (const auto &[address, barrier] : warp->block->mbarriers)
+    if (barrier.pendingBytes || barrier.pending != barrier.expected)
+      message += concat("; the mbarrier at ", hex(address), " lacks ",
+                        barrier.pending, " arrivals and ", barrier.pendingBytes,
+                        " bytes in phase ", barrier.phase);
   warp->fail(std::countr_zero(path->lanes),
              launch.program->code[path->pc - spins], CUDA_ERROR_LAUNCH_TIMEOUT,
              message);
@@ -179,12 +189,16 @@ void Scheduler::failStuck(bool spins) const {
 
 void Scheduler::run() {
   int idleRounds = 0;
+  uint64_t timedOutAt = UINT64_MAX;
   while (!running.empty() || started < getVolume(clusters)) {
     if (running.empty())
       admit();
     uint64_t progress = launch.progress;
     Round round = runRound();
-    if (!round.ranAny)
+    // A `try_wait` may be only a glance, after which its thread goes on.
+    if (!round.ranAny &&
+        (std::exchange(timedOutAt, progress) == progress ||
+         !std::ranges::count_if(warps, [](Warp *x) { return timeOut(*x); })))
       failStuck(/*spins=*/false);
     retire();
     idleRounds = launch.progress != progress ? 0 : idleRounds + round.anySpins;

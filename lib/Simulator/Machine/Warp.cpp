@@ -110,6 +110,11 @@ void Warp::start(Block &newBlock) {
   polls = {};
   timeline.reset(launch->program->registerCount);
   clusterWaits = arrivedLanes = 0;
+  asyncClock = {};
+  products = {};
+  if (launch->program->isAsynchronous && launch->sanitizes)
+    products.uses.resize(rows.size());
+  committedStores = registers = 0;
 }
 
 void Warp::fail(unsigned lane, const Instruction &instruction, CUresult code,
@@ -169,6 +174,8 @@ void Warp::execute(const Instruction &instruction, Mask active) {
     for (unsigned i = 0; i < instruction.resultCount; ++i)
       setPoison(instruction.results[i], active, poisoned);
   }
+  if (!products.uses.empty() && instruction.sums.empty()) [[unlikely]]
+    checkProductUses(*this, instruction, active);
   instruction.run(*this, instruction, active);
 }
 
@@ -244,6 +251,15 @@ void Warp::runPath(Path &path, uint32_t meetsAt, int64_t &budget) {
     case Flow::Exit:
       path.lanes = 0;
       noteExit(*this, active);
+      if (block->aliveThreads == 0 && !products.uses.empty())
+        checkCopiesEnded(*this, instruction, active);
+      break;
+    case Flow::Await:
+      execute(instruction, active);
+      if (std::exchange(isBlocked, false))
+        path.state = Path::Awaiting;
+      else
+        ++path.pc;
       break;
     case Flow::Poll:
       execute(instruction, active);

@@ -163,20 +163,25 @@ bool Decoder::addOperands(const Operation &operation, const Opcode &opcode,
   for (const Operand &operand : operation.operands) {
     bool isResult = &operand == operation.operands.data() &&
                     !operand.isAddress && opcode.hasResult();
+    bool startsAddress = operand.isAddress;
     for (Term term : operand.terms) {
+      if (isResult && opcode.is("wgmma")) {
+        instruction.sums.push_back(getRegister(names, term, instruction));
+        continue;
+      }
       if (instruction.resultCount + size_t(isResult) >
               instruction.results.size() ||
           instruction.sourceCount == instruction.sources.size() ||
-          (operand.isAddress && addresses == instruction.offsets.size()))
+          (startsAddress && addresses == instruction.offsets.size()))
         return false;
-      if (operand.isAddress && !term.name.empty()) {
+      if (startsAddress && !term.name.empty()) {
         instruction.offsets[addresses] = std::exchange(term.number, 0);
         // A variable's name says which space it is in.
         if (Symbol *symbol = find(names, term.name);
             symbol && symbol->space != Space::Register)
           instruction.space = symbol->space;
       }
-      addresses += operand.isAddress;
+      addresses += std::exchange(startsAddress, false);
       Register row = getRegister(names, term, instruction);
       if (isResult) {
         instruction.results[instruction.resultCount++] = row;
@@ -240,6 +245,8 @@ void Decoder::addOperation(const Operation &operation, Names &names,
   instruction.line = operation.line;
   instruction.opcode = &operation.opcode;
   opcode.takeCommonModifiers(instruction);
+  program.isAsynchronous |=
+      opcode.is("wgmma") || opcode.is("mbarrier") || opcode.has("bulk_group");
   if (!operation.guard.name.empty()) {
     instruction.guard = getRegister(names, operation.guard, instruction);
     instruction.isGuardNegated = operation.guard.isNegated;

@@ -174,9 +174,12 @@ Operand Parser::parseOperand() {
                                      : nullptr;
   if (closer && accept(closer))
     return operand;
-  do
-    operand.terms.push_back(parseTerm());
-  while (accept(closer ? "," : "|"));
+  do {
+    if (operand.isAddress && token == "{")
+      std::ranges::copy(parseOperand().terms, back_inserter(operand.terms));
+    else
+      operand.terms.push_back(parseTerm());
+  } while (accept(closer ? "," : "|"));
   if (closer)
     expect(closer);
   return operand;
@@ -328,10 +331,14 @@ Module Parser::parseModule() {
           std::from_chars(token.begin() + 3, token.end(), module.target).ec !=
               std::errc())
         fail("a chip");
+      module.isSpecific = token.ends_with('a');
       skipLine();
     } else if (token == ".version" || token == ".address_size" ||
                token == ".file") {
       skipLine();
+    } else if (accept(".section")) {
+      while (take() != "}") {
+      }
     } else if (token == ".visible" || token == ".extern" || token == ".weak" ||
                token == ".common") {
       advance();

@@ -39,6 +39,8 @@ enum class Flow : uint8_t {
   ClusterWait,
   /// A load or an atomic that a thread may spin on.
   Poll,
+  /// Its handler may set `Warp::isBlocked`, and is then tried again later.
+  Await,
 };
 
 /// The `Instruction::variant` of a collective that has no mask, and names all
@@ -62,6 +64,8 @@ struct Instruction {
   uint8_t sourceCount = 0;
   /// One bit for each source that is written with `!`.
   uint16_t negated = 0;
+  /// The registers that a `wgmma` adds to.
+  std::vector<Register> sums;
 
   /// The opcode's last type, and its first.
   Type type, firstType;
@@ -80,8 +84,8 @@ struct Instruction {
   uint16_t weight = 0, latency = 0;
   /// A choice among the handler's own cases.
   uint8_t variant = 0;
-  /// What is added to its first and second address.
-  std::array<int64_t, 2> offsets{};
+  /// What is added to each of its addresses.
+  std::array<int64_t, 3> offsets{};
   uint32_t target = 0;
   int line = 0;
   /// In the `Module`, which outlives this.
@@ -103,6 +107,8 @@ struct Program {
   /// Dynamic shared memory starts where this ends.
   size_t staticSharedBytes = 0;
   size_t localBytes = 0;
+  /// Whether it has a `wgmma`, an mbarrier or a bulk copy.
+  bool isAsynchronous = false;
 };
 
 /// Decodes a kernel, with the functions that it calls inlined. `globals` has

@@ -46,7 +46,7 @@ struct Term {
 };
 
 struct Operand {
-  /// Several for `{a, b}`, `(a, b)` and `a|b`.
+  /// Several for `{a, b}`, `(a, b)`, `[a, {b}]` and `a|b`.
   std::vector<Term> terms;
   /// Written in square brackets, or in parentheses.
   bool isAddress = false;
@@ -97,6 +97,8 @@ struct Function {
 struct Module {
   /// 90 for `sm_90`.
   int target = 0;
+  /// Whether it is for that chip alone, as `sm_90a` is.
+  bool isSpecific = false;
   std::vector<Declaration> variables;
   /// Those that have a body.
   std::map<std::string, Function> functions;

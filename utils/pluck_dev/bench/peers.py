@@ -32,10 +32,11 @@ SIMULATOR = BUILD / "lib" / "sim"
 RUNTIME = ROOT / "lib/Simulator/Runtime/Runtime.cpp"
 
 
-def compile_peer(name: str, output: Path, flags: list[str]) -> None:
+def compile_peer(source: Path, output: Path, flags: list[str]) -> None:
     packages = VENV / "peers"
     nvidia = packages / "nvidia/cu13/include"
-    includes = [nvidia / "cccl", nvidia, packages / "flashinfer/data/include"]
+    data = packages / "flashinfer/data"
+    includes = [nvidia / "cccl", nvidia, data / "include", data / "cutlass/include"]
     command = [str(cuda_root() / "bin/nvcc"), "-std=c++17", "-O3", "-shared", "-Xcompiler=-fPIC"]
     command += [
         "--expt-relaxed-constexpr",
@@ -44,26 +45,23 @@ def compile_peer(name: str, output: Path, flags: list[str]) -> None:
         *flags,
     ]
     output.parent.mkdir(parents=True, exist_ok=True)
-    subprocess.run([*command, str(SOURCES / f"{name}.cu"), "-o", str(output)], check=True)
+    subprocess.run([*command, str(source), "-o", str(output)], check=True)
+
+
+def build_for_simulator(source: Path, arch: str = "compute_90", flags: Iterable[str] = ()) -> None:
+    """The library holds its runtime, since PyTorch loads NVIDIA's by the same name."""
+    output = BUILD / "peers" / f"{source.stem}.so"
+    newest = max(p.stat().st_mtime for p in (source, RUNTIME, VENV / "peers/peers.installed"))
+    if not output.exists() or output.stat().st_mtime < newest:
+        print(f"building {source.stem}\n", end="", flush=True)
+        ptx_only = ["--no-compress", f"-gencode=arch={arch},code={arch}"]
+        runtime = ["--cudart=none", str(RUNTIME), "-Xlinker=-Bsymbolic"]
+        compile_peer(source, output, [*flags, *ptx_only, *runtime, f"-L{SIMULATOR}", "-lcuda"])
 
 
 def build(names: Iterable[str] = (*TOP_K.values(), SAMPLING)) -> None:
-    """For the simulator. Each holds its runtime, since PyTorch loads NVIDIA's by the same name."""
-
-    def build_one(name: str) -> None:
-        output = BUILD / "peers" / f"{name}.so"
-        newest = max(
-            p.stat().st_mtime
-            for p in (SOURCES / f"{name}.cu", RUNTIME, VENV / "peers/peers.installed")
-        )
-        if not output.exists() or output.stat().st_mtime < newest:
-            print(f"building {name}\n", end="", flush=True)
-            ptx_only = ["--no-compress", "-gencode=arch=compute_90,code=compute_90"]
-            runtime = ["--cudart=none", str(RUNTIME), "-Xlinker=-Bsymbolic"]
-            compile_peer(name, output, [*ptx_only, *runtime, f"-L{SIMULATOR}", "-lcuda"])
-
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(build_one, names))
+        list(pool.map(build_for_simulator, (SOURCES / f"{name}.cu" for name in names)))
 
 
 def load(name: str) -> ctypes.CDLL:

@@ -78,7 +78,7 @@ def _add_peer(folder: Path, name: str, chip: str, small: bool) -> None:
         return
     virtual = chip.replace("sm", "compute")
     flags = [f"-gencode=arch={virtual},code=[{chip},{virtual}]"]
-    peers.compile_peer(source, folder / f"{name}.so", flags)
+    peers.compile_peer(peers.SOURCES / f"{source}.cu", folder / f"{name}.so", flags)
 
 
 def write_kit(
