@@ -5,6 +5,7 @@ add_pluck_library(PluckKernels
   Launch/Buffer.cpp
   Launch/Host.cpp
   Launch/Kernel.cpp
+  Launch/TensorMap.cpp
   Tuning/AttentionPolicy.cpp
   Tuning/ElementsPolicy.cpp
   Tuning/EmbeddingPolicy.cpp

@@ -26,6 +26,8 @@ struct Chip {
   bool hasClusters;
   /// Whether it compares bf16 without widening it.
   bool comparesBF16;
+  /// Whether it has `wgmma` and tensor copies, which no later chip runs.
+  bool hasWarpgroups = false;
 };
 
 /// Every chip, oldest first.

@@ -158,7 +158,7 @@ def assert_attends(outcome, attend, v):
     element = element_name(v.dtype)
     sums = SUMS[element]
     slack = sums + (ROUNDING[element] + sums) * np.abs(out)
-    if {"attention_tiles", "attention_lists"} & set(outcome.kernels):
+    if outcome.total("mma_instructions"):
         # Tensor cores round each probability.
         slack += ROUNDING[element] * attend(np.abs(v))[0]
     assert_within(outcome.results[0], out, slack)

@@ -65,7 +65,7 @@ def test_blocks(target, check, block, element, widths, static, leading, masked):
     [
         ("f32", 8, {}),
         ("bf16", 12, {}),
-        ("f16", 136, {}),
+        ("f16", 264, {}),
         ("bf16", 16, {"shifted": True}),
         ("f16", 16, {"scale": -0.3}),
     ],
@@ -205,3 +205,41 @@ def test_any_schedule_gives_the_same_bits(check):
         simulator().set_option("SEED", seed)
         runs.append([bits(x).tolist() for x in check(GPU, *inputs).results])
     assert runs[0] == runs[1] == runs[2]
+
+
+def test_wide_heads_on_sm_80(check):
+    rng = np.random.default_rng(12)
+    inputs = heads(rng, "bf16", 140, 200, 256, counts=(1, 2, 1))
+    csr = random_blocks(rng, (1, 1), 140, 200, 128)
+    # The sums of dk and of dv take a sweep each.
+    outcome = check("sm_80", *inputs, *csr, block=128, causal=True, static=True)
+    assert len(products(outcome)) == 2 * sweeps(check) - 1
+
+
+@pytest.mark.parametrize("chip", ["sm_80", "sm_90a"])
+def test_long_rows_of_blocks_are_cut(check, chip):
+    """The first row and the last column of blocks are full."""
+    keep = band(20, 20, 1)
+    keep[0] = keep[:, -1] = True
+    inputs = heads(np.random.default_rng(13), "f16", 1270, 1270, 8)
+    runs = []
+    for seed in (1, 2):
+        simulator().set_option("SEED", seed)
+        outcome = check(chip, *inputs, *to_csr(keep[None, None]), block=64, static=True)
+        runs.append([bits(x).tolist() for x in outcome.results])
+    assert runs[0] == runs[1]
+    for x in outcome.log:
+        assert x["most_instructions_in_block"] * x["blocks"] <= 2 * x["warp_instructions"]
+
+
+@pytest.mark.parametrize("repeats", [False, True])
+def test_a_pattern_whose_rows_all_have_tiles_is_transposed_without_a_sort(repeats):
+    """Two heads' patterns merge into one. A repeated column leaves its group without tiles."""
+    rng = np.random.default_rng(14)
+    keep = np.stack([band(200, 230, 50), band(200, 230, 70)]) & (rng.random((2, 200, 230)) < 0.9)
+    keep[:, 64:128] = False
+    offsets, columns = to_csr(keep[None])
+    columns[0, 1, 1] = columns[0, 1, 1 - repeats]
+    inputs = heads(rng, "bf16", 200, 230, counts=(1, 2, 1))
+    outcome = checks.attention_grad(GPU, *inputs, offsets, columns, static=True)
+    assert any(x["shared_accesses"] for x in outcome.log if "sort" in x["name"]) == repeats

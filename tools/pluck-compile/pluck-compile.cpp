@@ -24,10 +24,10 @@ int main(int argc, char **argv) {
   cl::opt<std::string> directory(
       "o", cl::value_desc("DIR"),
       cl::desc("Where to write the .h, .c and .ptx or .o"), cl::cat(category));
-  cl::opt<std::string> target(
-      "target", cl::init("sm_80"), cl::value_desc("T"), cl::cat(category),
-      cl::desc(
-          "sm_80 (the default), sm_86, sm_89, sm_90, sm_100, sm_120 or cpu"));
+  cl::opt<std::string> target("target", cl::init("sm_80"), cl::value_desc("T"),
+                              cl::cat(category),
+                              cl::desc("sm_80 (the default), sm_86, sm_89, "
+                                       "sm_90, sm_90a, sm_100, sm_120 or cpu"));
   cl::opt<std::string> prefix(
       "prefix", cl::value_desc("P"), cl::cat(category),
       cl::desc("The start of every C name (default: the file's stem)"));

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import torch
 
-from workloads.attention import block_of
+from workloads.attention import block_of, is_causal
 from workloads.shape import Shape
 
 from .device import Call, Tensor
@@ -30,7 +30,7 @@ def _count_entries(shape: Shape, offsets: Tensor, columns: Tensor, first: int) -
     counts.index_put_((_entry_rows(starts), slots), counts.new_ones(()), accumulate=True)
     counts = counts.repeat_interleave(block, 0).repeat_interleave(block, 1)[: size - first]
     keys = (named[:, None] * block + torch.arange(block, device=named.device)).flatten()
-    if shape.variant == "window":
+    if is_causal(shape):
         counts *= keys <= first + torch.arange(len(counts), device=named.device)[:, None]
     return [keys[keys < size], counts[:, keys < size]]
 
@@ -86,7 +86,7 @@ def masked_sdpa(shape: Shape, inputs: list[Tensor]) -> Call:
     if size > 16384:
         raise NotImplementedError("a dense mask would not fit")
     mask = _pattern_mask(inputs).repeat_interleave(block, 1).repeat_interleave(block, 2)
-    mask = (mask.tril() if shape.variant == "window" else mask)[None, :, :size, :size]
+    mask = (mask.tril() if is_causal(shape) else mask)[None, :, :size, :size]
     sdpa = torch.nn.functional.scaled_dot_product_attention
     return _timed(functools.partial(sdpa, attn_mask=mask), inputs)
 
@@ -99,7 +99,7 @@ def flex_attention(shape: Shape, inputs: list[Tensor]) -> Call:
 
     def keeps(_: Tensor, head: Tensor, i: Tensor, j: Tensor) -> Tensor:
         listed = mask[head % len(mask), i // block, j // block]
-        return listed & (j <= i) if shape.variant == "window" else listed
+        return listed & (j <= i) if is_causal(shape) else listed
 
     blocks = flex.create_block_mask(keeps, 1, len(mask), size, size, device=mask.device)
     return _timed(functools.partial(torch.compile(flex.flex_attention), block_mask=blocks), inputs)

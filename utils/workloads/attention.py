@@ -20,7 +20,11 @@ from .shape import Shape, Signature, Source, Workload, i32, sizes_of
 
 def block_of(shape: Shape) -> int:
     """How many keys a column of the pattern stands for."""
-    return 64 if shape.variant in ("BigBird", "window") else 1
+    return {"BigBird": 64, "window": 64, "window of 128s": 128}.get(shape.variant, 1)
+
+
+def is_causal(shape: Shape) -> bool:
+    return shape.variant.startswith("window")
 
 
 def count_pairs(shape: Shape, inputs: list[Any]) -> int:
@@ -35,7 +39,7 @@ def _sign(
 ) -> Signature:
     """`entries` is the room in the pattern's columns."""
     block = block_of(s)
-    clauses = "block(64)" * (block > 1) + " causal" * (s.variant == "window")
+    clauses = f"block({block})" * (block > 1) + " causal" * is_causal(s)
     leading = (batches, heads) if s.variant == "random" else (1, 1)
     q, k = s.tensor(batches, heads, rows, width), s.tensor(batches, key_heads, rows, width)
     pattern = i32(*leading, -(-rows // block) + 1), i32(*leading, entries)
@@ -69,7 +73,7 @@ def _positions(variant: str, rows: int, entries: int, rng: np.random.Generator) 
         keep[i, np.argsort(rng.random(keep.shape) + keep)[:, :3]] = True
         return np.flatnonzero(keep)
     width = entries // rows
-    j = i + np.arange(width) - (width - 1 if variant == "window" else width // 2)
+    j = i + np.arange(width) - (width - 1 if variant.startswith("window") else width // 2)
     return np.asarray((i * rows + j)[(j >= 0) & (j < rows)])
 
 
@@ -105,7 +109,7 @@ _FORWARD = [
         FORWARD,
         "bf16",
         (8, 12, 12, 4096, 64, 640),
-        _ON_TENSOR_CORES,
+        _ON_TENSOR_CORES | {"launches": 2, "balance": 2},
         "BigBird",
         simulated=(1, 12, 12, 4096, 64, 640),
     ),
@@ -136,10 +140,47 @@ _SIMULATED_STEPS = [
     (1, 4, 4, 2048, 64, 2048 * 513),
 ]
 
+_BIGBIRD, _WINDOW, _LONGFORMER = _FORWARD[2:]
+_WIDE = replace(
+    _WINDOW,
+    name="attention-wide",
+    sizes=(1, 16, 8, 8192, 256, 128 * 64),
+    target="sm_80",
+    simulated=(1, 2, 1, 2048, 256, 32 * 16),
+)
+_STEP_BUDGETS = {_LONGFORMER.name: {"transposition": 1}}
+_ON_WGMMA = {"wgmma_share": 1, "per_entry": 0.3}
+
+
+def _on_hopper(shape: Shape, name: str, budget: dict[str, float], **changes: Any) -> Shape:
+    return replace(shape, name=f"hopper-{name}", target="sm_90a", budget=budget, **changes)
+
+
 BENCH = [
     *_FORWARD,
+    _WIDE,
+    _on_hopper(_BIGBIRD, "bigbird", _ON_WGMMA | {"launches": 2, "balance": 2}),
+    _on_hopper(_WINDOW, "window", _ON_WGMMA | {"launches": 1}),
+    _on_hopper(
+        _WINDOW,
+        "window-128",
+        _ON_WGMMA | {"launches": 1},
+        variant="window of 128s",
+        sizes=(1, 32, 8, 32768, 128, 256 * 32),
+        simulated=(1, 2, 1, 5120, 128, 40 * 32),
+    ),
+    _on_hopper(
+        _LONGFORMER, "longformer", {"wgmma_share": 1}, simulated=(1, 12, 12, 2048, 64, 2048 * 513)
+    ),
+    _on_hopper(_WIDE, "wide", {"wgmma_share": 1}),
     *(
-        replace(s, name=f"{s.name}-step", workload=STEP, budget={"gradient": 4}, simulated=sizes)
+        replace(
+            s,
+            name=f"{s.name}-step",
+            workload=STEP,
+            budget={"gradient": 4} | _STEP_BUDGETS.get(s.name, {}),
+            simulated=sizes,
+        )
         for s, sizes in zip(_FORWARD, _SIMULATED_STEPS, strict=True)
     ),
 ]
@@ -149,5 +190,15 @@ SMALL = [
     Shape("heads-f64", STEP, "f64", (1, 1, 1, 30, 20, 200), variant="graph"),
     Shape("blocks", STEP, "f16", (1, 2, 1, 150, 128, 6), variant="window"),
     Shape("band", STEP, "bf16", (1, 1, 1, 130, 32, 130 * 41), variant="band"),
+    Shape("cut-blocks", STEP, "bf16", (1, 1, 1, 1280, 16, 200), variant="BigBird"),
+    Shape("wide-blocks", STEP, "f16", (1, 1, 1, 150, 256, 6), variant="window"),
+    *(
+        Shape(f"hopper-{name}", FORWARD, element, sizes, variant=variant, target="sm_90a")
+        for name, element, sizes, variant in [
+            ("blocks", "f16", (1, 2, 1, 600, 128, 50), "window"),
+            ("cut-blocks", "bf16", (1, 1, 1, 1280, 40, 200), "BigBird"),
+            ("band", "bf16", (1, 2, 1, 330, 256, 330 * 141), "band"),
+        ]
+    ),
 ]
 LARGE = [Shape("large-attention", FORWARD, "bf16", (1, 17, 17, 2**20, 128, 2**23), variant="band")]

@@ -63,11 +63,24 @@ BENCH = [
         _FULL | {"traffic": 4.5},
         "latent",
     ),
+    Shape(
+        "hopper-latent-128",
+        SELECTED,
+        "bf16",
+        (32, 128, 1, 2**18, 2048, 576, 512),
+        {"blocks": 128, "launches": 2, "wgmma_share": 1, "traffic": 2.5},
+        "latent",
+        "sm_90a",
+    ),
 ]
 SMALL = [
     Shape("short-lists", SELECTED, "f16", (3, 6, 2, 200, 40, 72, 24), variant="padded"),
     Shape("latent-lists", SELECTED, "bf16", (2, 20, 1, 400, 150, 576, 512), variant="latent"),
     Shape("lists-f32", SELECTED, "f32", (2, 4, 2, 900, 400, 20, 20), variant="padded"),
+    Shape("hopper-lists", SELECTED, "f16", (2, 70, 1, 900, 400, 72, 24), {}, "padded", "sm_90a"),
+    Shape(
+        "hopper-latent", SELECTED, "bf16", (1, 64, 1, 400, 300, 576, 512), {}, "latent", "sm_90a"
+    ),
 ]
 LARGE = [
     Shape("large-pool", SELECTED, "bf16", (64, 16, 1, 2**22, 2048, 576, 512), variant="latent")

@@ -15,7 +15,7 @@ from pluck_harness.data import make_scores
 from pluck_harness.types import DTYPES, Type
 
 # The figures whose budget is a lower bound.
-AT_LEAST = {"blocks", "mma_share"}
+AT_LEAST = {"blocks", "mma_share", "wgmma_share"}
 
 
 @dataclass(frozen=True)

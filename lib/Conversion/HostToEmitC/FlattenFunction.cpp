@@ -209,9 +209,14 @@ LogicalResult Flattener::copyOp(Operation *op) {
         SmallVector<Value> arguments = {context};
         for (Value operand : call.getOperands())
           arguments.push_back(get(operand));
-        if (call.getCallee() == kCollectiveFunction)
-          verbatim(kCollectiveFunction + "({}, {}, {}, {}, {}, {}, {}, {});",
-                   arguments);
+        if (call.getCallee() == kCollectiveFunction ||
+            call.getCallee() == kTensorMapFunction)
+          verbatim(
+              call.getCallee() + "(" +
+                  llvm::join(SmallVector<StringRef>(arguments.size(), "{}"),
+                             ", ") +
+                  ");",
+              arguments);
         else
           result = op->emitOpError("cannot run on the host");
       })

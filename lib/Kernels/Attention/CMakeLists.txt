@@ -1,13 +1,21 @@
 target_sources(PluckKernels PRIVATE
   Choice.cpp
+  Cuts.cpp
   Gradient.cpp
+  ListBlock.cpp
   ListMerge.cpp
   ListPlan.cpp
   ListTiles.cpp
+  ListWarpgroups.cpp
   Plan.cpp
+  Ring.cpp
   Rows.cpp
   RowSums.cpp
   Sweep.cpp
+  TileList.cpp
   Tiles.cpp
+  TileSoftmax.cpp
   TileStream.cpp
+  TileWarpgroups.cpp
+  Transposition.cpp
   )

@@ -11,7 +11,9 @@
 // enough. The general kernel in Rows.cpp takes the rest, with 16-byte loads if
 // the rows are aligned.
 //
-// Lists have a kernel of their own on tensor cores, in ListTiles.cpp.
+// Lists have a kernel of their own on tensor cores, in ListTiles.cpp. On
+// sm_90a, TileWarpgroups.cpp and ListWarpgroups.cpp take attention where 64
+// rows share their keys.
 //
 // Attention is one sweep. Its gradient is two: over the pattern for dq, and
 // over the transposed pattern for dk and dv. This file only launches other
@@ -22,8 +24,9 @@
 #include "Kernels/Attention/Gradient.h"
 #include "Kernels/Attention/Lists.h"
 #include "Kernels/Attention/Rows.h"
-#include "Kernels/Attention/TileStream.h"
+#include "Kernels/Attention/TileList.h"
 #include "Kernels/Emitters.h"
+#include "Kernels/Primitives/Warpgroup.h"
 
 namespace mlir::pluck::kernels {
 
@@ -44,26 +47,62 @@ static Pred suitsTiles(Host &host, const Sweep &sweep) {
   return suits;
 }
 
-static void chooseTileWidth(Host &host, const Sweep &sweep,
-                            const TilePlan *plan) {
-  auto launch = [&](int64_t limit) {
-    TileConfig config(host.getPolicies().attention, sweep,
-                      {sweep.widths[0].known().value_or(limit),
-                       sweep.widths[1].known().value_or(limit)});
-    launchTiles(host, sweep, config, plan);
+/// Calls `body` in a branch for each class of widths.
+static void chooseWidths(Host &host, const Sweep &sweep,
+                         function_ref<void(std::array<int64_t, 2>)> body,
+                         int64_t limit = kTileSlots) {
+  auto take = [&] {
+    body({sweep.widths[0].known().value_or(limit),
+          sweep.widths[1].known().value_or(limit)});
   };
-  host.when(
-      max(sweep.widths[0], sweep.widths[1]) <= kMaxTileWidth / 2,
-      [&] { launch(kMaxTileWidth / 2); }, [&] { launch(kMaxTileWidth); });
+  if (limit == kMaxTileWidth)
+    return take();
+  host.when(max(sweep.widths[0], sweep.widths[1]) <= limit, take,
+            [&] { chooseWidths(host, sweep, body, 2 * limit); });
 }
 
-static void chooseTiles(Host &host, const Sweep &sweep, const TilePlan *plan) {
-  sweep.chooseWidth(host, {64, 128}, [&](const Sweep &sized) {
-    chooseTileWidth(host, sized, plan);
-  });
+/// Launches `wgmma` if enough heads share their entries to fill `rows` rows, or
+/// half as many. Else it calls `otherwise`.
+static void chooseWarpgroups(const Cuts &cuts, int rows,
+                             function_ref<void()> otherwise) {
+  const Sweep &sweep = cuts.sweep;
+  int heads = rows / cuts.getGroupRows();
+  if (rows < kGroupRows || heads == 0)
+    return otherwise();
+  cuts.host.when(
+      heads == 1 ? cuts.host.boolean(true)
+                 : sweep.getHeadsWithSameEntries() % heads == 0,
+      [&] {
+        chooseWidths(cuts.host, sweep, [&](std::array<int64_t, 2> widths) {
+          for (int64_t &width : widths)
+            width = std::max<int64_t>(width, 1);
+          launchWarpgroups(cuts, {widths, cuts.getGroupRows(), heads});
+        });
+      },
+      [&] { chooseWarpgroups(cuts, rows / 2, otherwise); });
 }
 
-static void emitSweep(Host &host, const Sweep &sweep) {
+static void chooseTiles(const Cuts &cuts) {
+  Host &host = cuts.host;
+  cuts.make();
+  auto withMMA = [&] {
+    cuts.sweep.chooseWidth(host, {64, 128}, [&](const Sweep &sized) {
+      chooseWidths(host, sized, [&](std::array<int64_t, 2> widths) {
+        launchTiles(cuts, sized, widths);
+      });
+    });
+  };
+  if (!host.getChip().hasWarpgroups || cuts.sweep.isGradient())
+    return withMMA();
+  chooseWarpgroups(
+      cuts,
+      std::max(host.getPolicies().attention.tileRows, cuts.getGroupRows()),
+      withMMA);
+}
+
+/// Gives whether it has made `plan`.
+static Pred emitSweep(Host &host, const Sweep &sweep,
+                      std::optional<TilePlan> &plan) {
   SmallVector<Value> arrays = {
       sweep.own[0],     sweep.own[1],
       sweep.other[0],   sweep.other[1],
@@ -77,9 +116,10 @@ static void emitSweep(Host &host, const Sweep &sweep) {
   std::optional<ListPlan> lists;
   if (sweep.op.hasLists() && ListPlan::suits(sweep).known() != 0)
     lists.emplace(host, sweep);
-  std::optional<TilePlan> plan;
   if (!hasBlocks && !sweep.op.hasLists() && suits.known() != 0)
     plan.emplace(host, sweep, suits);
+  Pred takesTiles = plan ? plan->isMade() : suits & hasBlocks;
+  Cuts cuts(host, sweep, plan ? &*plan : nullptr, takesTiles);
   auto launchRows = [&](int unitElements, const TilePlan *tiles) {
     SmallVector<int> common = {32, 64, 128};
     if (unitElements == 1 || (hasBlocks && suits.known() != 0))
@@ -95,11 +135,11 @@ static void emitSweep(Host &host, const Sweep &sweep) {
     int unitElements = getWideUnitElements(sweep.op.getElementType());
     if (!plan || plan->isMade().known() == 0)
       return host.when(
-          suits & hasBlocks, [&] { chooseTiles(host, sweep, nullptr); },
+          takesTiles, [&] { chooseTiles(cuts); },
           [&] { launchRows(unitElements, nullptr); });
     host.when(plan->isMade(), [&] {
       plan->make();
-      chooseTiles(host, sweep, &*plan);
+      chooseTiles(cuts);
     });
     launchRows(unitElements, &*plan);
   };
@@ -112,6 +152,7 @@ static void emitSweep(Host &host, const Sweep &sweep) {
     else
       host.when(aligned, launchAligned, launchUnaligned);
   });
+  return takesTiles & aligned & (sweep.getHeads() * sweep.rows > 0);
 }
 
 template <typename OpTy>
@@ -119,7 +160,8 @@ static void emitForward(Host &host, DispatchOp dispatch) {
   Sweep sweep =
       Sweep::overQueries(host, AttentionOperands::of(dispatch.getAs<OpTy>()));
   llvm::copy(dispatch.getOutputs(), sweep.results.begin());
-  emitSweep(host, sweep);
+  std::optional<TilePlan> plan;
+  emitSweep(host, sweep, plan);
 }
 
 template <>
@@ -142,11 +184,13 @@ void emit<SparseAttentionGradOp>(Host &host, DispatchOp dispatch) {
       emitStatistics(host, queries.op, op.getOut(), op.getDOut(), op.getLse(),
                      op.getLseGrad());
   queries.results = {results[0], nullptr};
-  emitSweep(host, queries);
+  std::optional<TilePlan> plan, keysPlan;
+  Pred isPlanned = emitSweep(host, queries, plan);
 
-  Sweep keys = emitTransposition(host, queries);
+  Sweep keys =
+      emitTransposition(host, queries, plan ? &*plan : nullptr, isPlanned);
   keys.results = {results[1], results[2]};
-  emitSweep(host, keys);
+  emitSweep(host, keys, keysPlan);
 }
 
 } // namespace mlir::pluck::kernels

@@ -8,7 +8,7 @@
 #ifndef PLUCK_LIB_KERNELS_ATTENTION_GRADIENT_H
 #define PLUCK_LIB_KERNELS_ATTENTION_GRADIENT_H
 
-#include "Kernels/Attention/Sweep.h"
+#include "Kernels/Attention/Plan.h"
 
 namespace mlir::pluck::kernels {
 
@@ -18,7 +18,9 @@ Value emitStatistics(Host &host, const AttentionOperands &op, Value out,
 
 /// Transposes the pattern of a sweep over queries, in the workspace, and gives
 /// the sweep over keys without its results.
-Sweep emitTransposition(Host &host, const Sweep &queries);
+/// `plan` is null, or that of `queries`, which was made where `isPlanned`.
+Sweep emitTransposition(Host &host, const Sweep &queries, const TilePlan *plan,
+                        const Pred &isPlanned);
 
 } // namespace mlir::pluck::kernels
 

@@ -14,13 +14,17 @@
 //===----------------------------------------------------------------------===//
 
 #include "Kernels/Attention/Lists.h"
+
 #include "Kernels/Primitives/OnlineSoftmax.h"
+#include "Kernels/Primitives/Warpgroup.h"
 
 namespace mlir::pluck::kernels {
 
 /// The widths that a build with dynamic sizes has kernels for.
 static constexpr std::array<int64_t, 2> kWidths[] = {
     {64, 64}, {128, 128}, {256, 256}, {576, 512}, {1024, 1024}};
+/// The widest heads for which `wgmma` has room in shared memory.
+static constexpr std::array<int64_t, 2> kWidestLatent = kWidths[3];
 /// The most columns of q and of the result that fit a warp's registers.
 static constexpr int64_t kSliceColumns[] = {144, 128};
 /// A part should read so many times the bytes that it adds.
@@ -60,8 +64,15 @@ ListPlan::ListPlan(Host &host, const Sweep &sweep)
     slices = select(holds(config, sweep), config.slices, slices);
 
   Int tiles = ceilDiv(groupHeads, kTileRows);
-  partBlocks = ceilDiv(tiles, kMostListWarps / slices);
+  Int partBlocks = ceilDiv(tiles, kMostListWarps / slices);
   headTiles = ceilDiv(tiles, partBlocks);
+  suitsWarpgroups =
+      host.boolean(host.getChip().hasWarpgroups) & (groupHeads >= kGroupRows) &
+      (keyWidth > 0) & (valueWidth > 0) & (length <= INT32_MAX) &
+      (keyWidth <= kWidestLatent[0]) & (valueWidth <= kWidestLatent[1]) &
+      (valueWidth <= max(keyWidth, kWidestForOneWarpgroup));
+  partBlocks =
+      select(suitsWarpgroups, ceilDiv(groupHeads, kGroupRows), partBlocks);
   Int rows = sweep.getHeads() * sweep.rows;
   Int uncut = max(rows / groupHeads * partBlocks, 1);
 
@@ -73,11 +84,14 @@ ListPlan::ListPlan(Host &host, const Sweep &sweep)
   Int wanted = min(policy.listWarps * policy.multiprocessors /
                        (slices * headTiles) / uncut,
                    length * keyBytes / max(kKeysOverStates * stateBytes, 1));
-  wanted = clamp(max(wanted, policy.multiprocessors / uncut), 1,
-                 max(length / policy.listMinPart, 1));
+  wanted = clamp(
+      max(select(suitsWarpgroups, 1, wanted), policy.multiprocessors / uncut),
+      1, max(length / policy.listMinPart, 1));
   partLength = roundUp(max(ceilDiv(length, wanted), 1), kListSlots);
   parts = max(ceilDiv(length, partLength), 1);
-  blocks = uncut * parts;
+  keys = host.scratch(
+      host.getI32Type(),
+      select(suitsWarpgroups, max(uncut * parts * partLength, 1), 0));
 
   Int states = select(parts > 1, rows * parts, 0);
   totals = host.scratch(host.getF32Type(), OnlineSoftmax::kExtraState * states);
@@ -87,7 +101,19 @@ ListPlan::ListPlan(Host &host, const Sweep &sweep)
 void ListPlan::launch() const {
   Pred isLeft = host.boolean(true);
   for (const ListConfig &config : configs) {
-    host.when(isLeft & holds(config, sweep), [&] { launchTiles(config); });
+    Pred takesWarpgroups = suitsWarpgroups;
+    if (config.widths[0] > kWidestLatent[0] ||
+        config.widths[1] > kWidestLatent[1])
+      takesWarpgroups = host.boolean(false);
+    else if (*llvm::max_element(config.widths) > kWidestForOneWarpgroup &&
+             suitsWarpgroups.known() != 0)
+      takesWarpgroups &= host.haveSameRows(sweep.other[0], sweep.other[1]) &
+                         (sweep.widths[1] <= sweep.widths[0]);
+    host.when(isLeft & holds(config, sweep), [&] {
+      host.when(
+          takesWarpgroups, [&] { launchWarpgroups(config.widths); },
+          [&] { launchTiles(config); });
+    });
     isLeft &= !holds(config, sweep);
   }
   if (totals)

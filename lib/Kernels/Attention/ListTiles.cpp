@@ -5,9 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// The block's first warp reads the part's indices, and lists the real ones. So
-// padding costs only that. The block then gathers those keys and values 16 at a
-// time, a few tiles ahead. Values that are the start of their keys are not
+// The block gathers the keys and values that ListBlock.cpp has listed, 16 at a
+// time and a few tiles ahead. Values that are the start of their keys are not
 // loaded again.
 //
 // A warp has 16 heads, and one slice of the columns of q and of the result in
@@ -19,15 +18,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Builder/Rules/AttentionScores.h"
-#include "Kernels/Attention/Lists.h"
-#include "Kernels/Primitives/OnlineSoftmax.h"
-#include <numbers>
+#include "Kernels/Attention/ListBlock.h"
 
 namespace mlir::pluck::kernels {
 
-/// The indices that a lane has in flight.
-static constexpr int kInFlight = 8;
 /// A lane's scores of one head are one unit.
 static_assert(kListSlots / kTileRowLanes * sizeof(float) == kSharedUnit);
 
@@ -59,44 +53,16 @@ public:
   ListKernel(Kernel &k, const ListPlan &plan, const ListConfig &config,
              const SharedLayout &shared)
       : k(k), plan(plan), sweep(plan.sweep), config(config), shared(shared),
-        place(findPlace(k, plan)),
-        reader(k, sweep, place.firstHead, k.getI32Type()),
         slice(k.warp() % config.slices),
+        block(k, plan, plan.headTiles * kTileRows,
+              k.warp() / config.slices * kTileRows, slice, config.columns[1]),
         counter(k.dynamicShared().as(k.getI32Type())),
-        keys(counter + kSharedUnit / 4),
-        empty(k.real(k.getF32Type(), std::numbers::log2e),
-              config.columns[1] / kTileRowLanes) {}
+        keys(counter + kSharedUnit / 4) {}
 
   void emit();
 
 private:
-  struct Place {
-    /// The group's first head, numbered across the batch.
-    Int firstHead;
-    Int query, part;
-    /// The block's first head in its group.
-    Int inGroup;
-  };
-  static Place findPlace(Kernel &k, const ListPlan &plan);
-
-  Int getHeadInGroup(int half) const {
-    return place.inGroup +
-           (k.warp() / config.slices * kTileRows + getTileRow(k, half))
-               .to<Int>(64);
-  }
-  Pred hasRow(int half) const {
-    return getHeadInGroup(half) < k.arg(plan.groupHeads);
-  }
-  /// Numbered across all heads.
-  Int getRow(int half) const {
-    return reader.getOwnRow(place.query) +
-           getHeadInGroup(half) * k.arg(sweep.rows);
-  }
   UInt getFirstColumn(int array) const { return slice * config.columns[array]; }
-  /// The columns of an array from the warp's first on. There may be none.
-  Int getColumnsLeft(int array) const {
-    return Int(k.arg32(sweep.widths[array]) - getFirstColumn(array));
-  }
   SharedMatrix getMatrix(const UInt &stage, int array) const {
     UInt within =
         k.arg32(select(shared.valuesAreKeys, 0,
@@ -106,71 +72,26 @@ private:
             sweep.op.getElementType(), config.getColumns()};
   }
 
-  UInt listKeys(const EntryRange &range);
   void startCopies(const UInt &first, const UInt &count, const UInt &stage);
   void addShares(SumTile &scores);
   void addTile(const FactorTile &queries, const UInt &stage, const UInt &left);
   void addKeys(const UInt &count);
-  void writeResults(int half);
-  void writeState(int half);
 
   Kernel &k;
   const ListPlan &plan;
   const Sweep &sweep;
   const ListConfig &config;
   const SharedLayout &shared;
-  Place place;
-  HeadReader reader;
   UInt slice;
+  ListBlock block;
   Buffer counter, keys;
-  OnlineSoftmax empty;
-  std::array<OnlineSoftmax, 2> softmax = {empty, empty};
 };
 } // namespace
-
-/// The blocks that read the same keys are neighbours.
-ListKernel::Place ListKernel::findPlace(Kernel &k, const ListPlan &plan) {
-  Division heads = k.divide(k.block(), plan.partBlocks);
-  Division part = k.divide(heads.quotient, plan.parts);
-  Division query = k.divide(part.quotient, plan.sweep.rows);
-  return {Int(query.quotient) * k.arg(plan.groupHeads), Int(query.remainder),
-          Int(part.remainder),
-          Int(heads.remainder) * k.arg(plan.headTiles * kTileRows)};
-}
-
-/// Lists the keys that these entries name, in order, and gives their number.
-UInt ListKernel::listKeys(const EntryRange &range) {
-  k.when(k.warp() == 0, [&] {
-    Var<UInt> count = k.u32(0);
-    k.loop<Int>(
-        range.begin, range.end, kInFlight * kWarpSize, [&](const Int &first) {
-          auto getEntry = [&](int i) {
-            return first + k.lane().to<Int>(64) + i * kWarpSize;
-          };
-          SmallVector<UInt> stored;
-          for (int i = 0; i < kInFlight; ++i)
-            stored.push_back(
-                reader.loadColumn(getEntry(i), getEntry(i) < range.end));
-          for (int i = 0; i < kInFlight; ++i)
-            k.when(anyLane(stored[i] != -1), [&] {
-              Int key = reader.checkColumn(stored[i], getEntry(i));
-              UInt votes = ballot(key >= 0);
-              k.when(key >= 0, [&] {
-                keys.store(count + ballotRank(k, votes), UInt(key));
-              });
-              count += countOnes(votes);
-            });
-        });
-    k.when(k.lane() == 0, [&] { counter.store(count); });
-  });
-  k.barrier();
-  return counter.load();
-}
 
 /// Starts the tile of the keys from `first` on, if there are any.
 void ListKernel::startCopies(const UInt &first, const UInt &count,
                              const UInt &stage) {
-  Int firstRow = reader.getFirstOtherRow(k.i64(0));
+  Int firstRow = block.getReader().getFirstOtherRow(k.i64(0));
   k.loop<UInt>(
       k.thread() / kRowCopyLanes, select(first < count, k.u32(kListSlots), 0),
       k.threads() / kRowCopyLanes, [&](const UInt &slot) {
@@ -224,23 +145,16 @@ void ListKernel::addTile(const FactorTile &queries, const UInt &stage,
       makeZeroTile(k, kListSlots));
   if (config.slices > 1)
     addShares(scores);
-  Float scale = getScale(k, sweep);
   for (int half : {0, 1}) {
-    Registers<Float> weights(scores[half].size(), scale.like(0));
-    k.when(
-        k.flag(plan.groupHeads > half * kTileRows / 2) | k.boolean(half == 0),
-        [&] {
-          for (auto [i, score] : llvm::enumerate(scores[half]))
-            score =
-                select(getTileColumn(k, static_cast<int>(i / 2)) + i % 2 < left,
-                       CappedScore(score * scale, sweep.op.softcap).score,
-                       k.real(score.type(), -INFINITY));
-          llvm::copy(softmax[half].addSpreadScores(scores[half], kTileRowLanes),
-                     weights.begin());
-        });
+    Registers<Float> weights(scores[half].size(), scores[half][0].like(0));
+    k.when(k.flag(plan.groupHeads > half * kTileRows / 2) |
+               k.boolean(half == 0),
+           [&] {
+             llvm::copy(block.weigh(half, scores[half], left), weights.begin());
+           });
     scores[half].assign(weights.begin(), weights.end());
   }
-  addProduct(k, {&softmax[0].getSums(), &softmax[1].getSums()}, scores,
+  addProduct(k, block.getSums(), scores,
              getMatrix(stage, 1).dropColumns(getFirstColumn(1)));
 }
 
@@ -250,15 +164,7 @@ void ListKernel::addKeys(const UInt &count) {
     startCopies(stage * kListSlots, count, stage);
     k.commitCopies();
   });
-  FactorTile queries;
-  Value q = sweep.own[0];
-  for (int half : {0, 1})
-    queries[half] = loadTileRow(
-        k,
-        [&] {
-          return k.locateRow(k.input(q), q, getRow(half)) + getFirstColumn(0);
-        },
-        getColumnsLeft(0), config.columns[0], hasRow(half));
+  FactorTile queries = block.loadQueries(getFirstColumn(0), config.columns[0]);
 
   Var<UInt> stage = k.u32(0), spare = ahead;
   k.loop<UInt>(0, count, kListSlots, [&](const UInt &first) {
@@ -274,58 +180,19 @@ void ListKernel::addKeys(const UInt &count) {
   });
 }
 
-void ListKernel::writeResults(int half) {
-  Value out = sweep.results[0];
-  SmallVector<Float> row =
-      softmax[half].getResult(loadSink(k, sweep.op, getRow(half)));
-  storeTileRow(
-      k, k.locateRow(k.output(out), out, getRow(half)) + getFirstColumn(1),
-      getColumnsLeft(1), roundTile({row}, sweep.op.getElementType())[0]);
-  if (Value lse = sweep.results[1])
-    k.when((slice == 0) & (getTileColumn(k, 0) == 0), [&] {
-      k.output(lse).store(getRow(half), bitsOf(softmax[half].getLogSum()));
-    });
-}
-
-void ListKernel::writeState(int half) {
-  SmallVector<Float> state = softmax[half].getState();
-  SmallVector<UInt> pairs;
-  for (size_t i = 0; i < state.size(); i += 2)
-    pairs.push_back(pack({bitsOf(state[i]), bitsOf(state[i + 1])}));
-  k.when((slice == 0) & (getTileColumn(k, 0) == 0), [&] {
-    plan.locateTotals(k, k.output(plan.totals), getRow(half), place.part)
-        .store(pairs.front());
-  });
-  k.when(!(state[1] == 0), [&] {
-    storeTileRow(
-        k,
-        plan.locateSums(k, k.output(plan.sums), getRow(half), place.part) +
-            getFirstColumn(1),
-        getColumnsLeft(1), ArrayRef(pairs).drop_front());
-  });
-}
-
 void ListKernel::emit() {
-  EntryRange list = reader.getRange(place.query);
-  Int begin = list.begin + place.part * k.arg(plan.partLength);
-  Int end = min(begin + k.arg(plan.partLength), list.end);
-  k.loop<Int>(begin, end, kListRound, [&](const Int &first) {
-    UInt count = listKeys({first, min(first + kListRound, end)});
+  EntryRange part = block.getRange();
+  k.loop<Int>(part.begin, part.end, kListRound, [&](const Int &first) {
+    UInt count = block.listKeys({first, min(first + kListRound, part.end)},
+                                keys, counter);
     k.when(count > 0, [&] { addKeys(count); }, [&] { k.barrier(); });
   });
-  for (int half : {0, 1}) {
-    softmax[half].joinLanes(kTileRowLanes);
-    k.when(hasRow(half), [&] {
-      k.when(
-          plan.totals ? k.flag(plan.parts > 1) : k.boolean(false),
-          [&] { writeState(half); }, [&] { writeResults(half); });
-    });
-  }
+  block.finish();
 }
 
 void ListPlan::launchTiles(const ListConfig &config) const {
   SharedLayout shared(*this, config);
-  Launch shape = {blocks, shared.threads};
+  Launch shape = {countBlocks(headTiles * kTileRows), shared.threads};
   shape.sharedBytes = shared.stagesAt + shared.stages * shared.stageBytes;
   shape.maxThreads = kMostListWarps * kWarpSize;
   // Left to itself, ptxas spills in order to fit more warps.

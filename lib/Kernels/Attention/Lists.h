@@ -25,7 +25,11 @@ inline constexpr int kMostListWarps = 8;
 /// The most entries of a part that a block looks up at a time.
 inline constexpr int kListRound = 1024;
 
-/// What one kernel is compiled for.
+/// With `wgmma`, wider heads need two warpgroups, and values that are the start
+/// of their keys.
+inline constexpr int kWidestForOneWarpgroup = 256;
+
+/// What one `mma` kernel is compiled for.
 struct ListConfig {
   /// For heads of up to `widths` elements.
   explicit ListConfig(std::array<int64_t, 2> widths);
@@ -54,7 +58,14 @@ struct ListPlan {
   void launch() const;
   /// Writes the results if there is one part, and else the parts' states.
   void launchTiles(const ListConfig &config) const;
+  /// The same with `wgmma`, for heads of up to `widths` elements.
+  void launchWarpgroups(std::array<int64_t, 2> widths) const;
   void launchMerge() const;
+  /// Of a kernel whose blocks take so many heads.
+  Int countBlocks(const Int &heads) const {
+    return sweep.getHeads() / groupHeads * sweep.rows *
+           ceilDiv(groupHeads, heads) * parts;
+  }
 
   /// Where a part's state is. `row` is numbered across all heads.
   Buffer locateTotals(Kernel &k, const Buffer &all, const Int &row,
@@ -72,10 +83,11 @@ struct ListPlan {
   SmallVector<ListConfig> configs;
   /// The heads of a group, and the tiles of 16 of them that a block takes.
   Int groupHeads, headTiles;
-  /// The blocks that take one part of one group's list.
-  Int partBlocks;
   Int length, parts, partLength;
-  Int blocks;
+  /// Whether the sizes suit `wgmma`. Each of its blocks then has room in `keys`
+  /// for those of its part.
+  Pred suitsWarpgroups;
+  Value keys;
   /// A part's peak and total, and its sums. Where the total is 0, the sums are
   /// not written.
   Value totals, sums;

@@ -185,16 +185,19 @@ HeadReader::HeadReader(Kernel &k, const Sweep &sweep, const Int &head,
     : PatternReader(k, sweep, getPattern(k, sweep, head), rowType), head(head) {
 }
 
+Int HeadReader::getKeyHead() const {
+  UInt own = sweep.op.sharesKeys()
+                 ? k.divide(UInt(head), sweep.headsPerBatch).remainder
+                 : UInt(head);
+  return Int(k.divide(own, sweep.sharing).quotient);
+}
+
 Int HeadReader::getFirstOtherRow(const Int &repeat) const {
   Int positions = k.arg(sweep.positions);
-  bool isPool = sweep.op.sharesKeys();
-  if (!sweep.isTransposed) {
-    UInt own = isPool ? k.divide(UInt(head), sweep.headsPerBatch).remainder
-                      : UInt(head);
-    return Int(k.divide(own, sweep.sharing).quotient) * positions;
-  }
+  if (!sweep.isTransposed)
+    return getKeyHead() * positions;
   Int later = repeat;
-  if (isPool) {
+  if (sweep.op.sharesKeys()) {
     Division at = k.divide(UInt(repeat), sweep.headRepeats);
     later = Int(at.quotient) * k.arg(sweep.headsPerBatch * sweep.sharing) +
             Int(at.remainder);

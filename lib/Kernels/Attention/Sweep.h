@@ -154,7 +154,9 @@ public:
   Int getOwnRow(const Int &own) const {
     return head * k.arg(sweep.rows) + own.to(64);
   }
-  /// The same for the other row that column 0 names.
+  /// The head of a query's keys, numbered across the batch.
+  Int getKeyHead() const;
+  /// The other row that column 0 names, numbered across all heads.
   Int getFirstOtherRow(const Int &repeat) const;
 
   /// Whether a row `exists` and passes `key_padding_mask`.

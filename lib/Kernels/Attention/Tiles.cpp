@@ -9,89 +9,65 @@
 // that of the general kernel, with a matrix product for each dot product and
 // for each sum of rows. Scores never leave the registers.
 //
-// TileStream.cpp has the thread mapping and the two stages in shared memory. A
-// gradient that is short of registers also parks part of its own rows there.
+// TileList.cpp has the thread mapping, and TileStream.cpp the stages in shared
+// memory. A kernel that is short of registers also parks part of its own rows
+// there.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Builder/Rules/AttentionScores.h"
+#include "Kernels/Attention/TileSoftmax.h"
 #include "Kernels/Attention/TileStream.h"
-#include "Kernels/Primitives/OnlineSoftmax.h"
 
 #include <numbers>
 
 namespace mlir::pluck::kernels {
 
-static void emitForward(Kernel &k, const Sweep &sweep, const TileConfig &config,
-                        TileStream &stream) {
-  FactorTile queries = stream.loadOwn(0);
-  // Without a cap, the softmax's own factor scales the scores.
-  std::optional<double> cap = sweep.op.softcap;
-  Float scale = getScale(k, sweep);
-  OnlineSoftmax empty(cap ? k.real(scale.type(), std::numbers::log2e)
-                          : getScale(k, sweep, std::numbers::log2e),
-                      config.columns[1] / kTileRowLanes);
-  std::array softmax = {empty, empty};
-  stream.run([&](const Stage &stage) {
-    SumTile scores = multiplyAddTransposed(k, queries, stage.others[0],
-                                           makeZeroTile(k, kTileSlots));
-    if (cap)
-      for (Float &score : llvm::concat<Float>(scores[0], scores[1]))
-        score = CappedScore(score * scale, cap).score;
-    stream.mask(stage, k.u32(0), scores, k.real(k.getF32Type(), -INFINITY));
-    for (int half : {0, 1})
-      scores[half] = softmax[half].addSpreadScores(scores[half], kTileRowLanes);
-    addProduct(k, {&softmax[0].getSums(), &softmax[1].getSums()}, scores,
+/// The last own array, of which part may be parked.
+static HeldTile holdLast(const TileList &list, const TileConfig &config) {
+  return {list.k, list.loadOwn(list.sweep.isGradient()), config.parkedUnits,
+          list.k.dynamicShared() + config.getParkingOffset()};
+}
+
+static void emitForward(const TileList &list, const TileConfig &config) {
+  HeldTile queries = holdLast(list, config);
+  TileSoftmax softmax(list, config.columns[1]);
+  TileStream(list, config).run([&](const Stage &stage) {
+    SumTile scores = queries.multiplyTransposed(stage.others[0], kTileSlots);
+    softmax.prepare(scores, stage.mask);
+    stage.turnToValues();
+    addProduct(list.k, softmax.getSums(), softmax.weigh(scores),
                stage.others[1]);
   });
-
-  SumTile out;
-  for (int half : {0, 1}) {
-    softmax[half].joinLanes(kTileRowLanes);
-    out[half] =
-        softmax[half].getResult(loadSink(k, sweep.op, stream.getOwnRow(half)));
-    if (Value lse = sweep.results[1])
-      k.when(stream.hasOwnRow(half) & (getTileColumn(k, 0) == 0), [&] {
-        k.output(lse).store(stream.getOwnRow(half),
-                            bitsOf(softmax[half].getLogSum()));
-      });
-  }
-  stream.storeOwn(sweep.results[0], 1, out);
+  softmax.finish();
 }
 
 namespace {
 class TileGradient {
 public:
-  TileGradient(Kernel &k, const Sweep &sweep, const TileConfig &config,
-               TileStream &stream)
-      : k(k), sweep(sweep), stream(stream),
-        own({stream.loadOwn(0), stream.loadOwn(1)}),
+  TileGradient(const TileList &list, const TileConfig &config)
+      : k(list.k), sweep(list.sweep), list(list), config(config),
+        firstOwn(list.loadOwn(0)),
         scale(getScale(k, sweep, std::numbers::log2e)),
-        stepSlots(sweep.isTransposed &&
-                          config.columns[0] + config.columns[1] > 128
+        stepSlots(config.isWide() ||
+                          (sweep.isTransposed &&
+                           config.columns[0] + config.columns[1] > 128)
                       ? 16
                       : 32) {
+    if (sweep.results[0])
+      secondOwn.emplace(holdLast(list, config));
     for (int half : {0, 1}) {
       for (int array : {0, 1})
         if (sweep.results[array])
           sums[array][half].resize(config.columns[array] / kTileRowLanes,
                                    scale.like(0));
       if (!sweep.isTransposed)
-        ownStatistics[half] = unpack(
-            (k.input(sweep.statistics).asUnits(8) + stream.getOwnRow(half))
-                .loadIf(stream.hasOwnRow(half)),
-            32);
-    }
-    Buffer parking =
-        (k.dynamicShared() + config.getParkingOffset()).asUnits(16) +
-        k.thread();
-    for (int i = 0; i < config.parkedUnits; ++i) {
-      parked.push_back(parking + i * config.getThreads());
-      parked.back().store(
-          pack(ArrayRef(own[1][i % 2]).slice(size_t(i / 2) * 4, 4)));
+        ownStatistics[half] =
+            unpack((k.input(sweep.statistics).asUnits(8) + list.getOwnRow(half))
+                       .loadIf(list.hasOwnRow(half)),
+                   32);
     }
   }
-
   void emit();
 
 private:
@@ -104,10 +80,11 @@ private:
 
   Kernel &k;
   const Sweep &sweep;
-  TileStream &stream;
-  std::array<FactorTile, 2> own;
-  /// The first words of each half of `own[1]`, in turn.
-  SmallVector<Buffer> parked;
+  const TileList &list;
+  const TileConfig &config;
+  FactorTile firstOwn;
+  /// Null if there is only dv to find.
+  std::optional<HeldTile> secondOwn;
   Float scale;
   /// The slots that are multiplied at once: as many as the registers hold.
   int stepSlots;
@@ -141,12 +118,11 @@ void TileGradient::step(const Stage &stage, const UInt &firstSlot) {
   auto getOthers = [&](int array) {
     return stage.others[array].dropRows(firstSlot);
   };
-  SumTile weights = multiplyAddTransposed(k, own[0], getOthers(0),
+  SumTile weights = multiplyAddTransposed(k, firstOwn, getOthers(0),
                                           makeZeroTile(k, stepSlots));
-  for (auto [i, unit] : llvm::enumerate(parked))
-    llvm::copy(unpack(unit.loadVolatile(), 32), &own[1][i % 2][i / 2 * 4]);
-  SumTile dScores = multiplyAddTransposed(k, own[1], getOthers(1),
-                                          makeZeroTile(k, stepSlots));
+  SumTile dScores;
+  if (secondOwn)
+    dScores = secondOwn->multiplyTransposed(getOthers(1), stepSlots);
   std::array<SumTile, 2> statistics = getStatistics(stage, firstSlot);
   std::optional<double> cap = sweep.op.softcap;
   Float log2e = k.real(scale.type(), std::numbers::log2e);
@@ -159,49 +135,75 @@ void TileGradient::step(const Stage &stage, const UInt &firstSlot) {
                                : fma(weight, scale, shift));
       slopes[half].push_back(capped.slope);
     }
-  stream.mask(stage, firstSlot, weights, scale.like(0));
+  list.mask(stage.mask, firstSlot, weights, scale.like(0));
   for (int half : {0, 1})
     for (auto [dScore, weight, delta, slope] : llvm::zip(
              dScores[half], weights[half], statistics[1][half], slopes[half]))
       dScore = weight * (dScore - delta) * slope;
-  addProduct(k, getSums(0), dScores, getOthers(0));
-  if (sweep.isTransposed)
+  if (sweep.results[0])
+    addProduct(k, getSums(0), dScores, getOthers(0));
+  if (sweep.results[1])
     addProduct(k, getSums(1), weights, getOthers(1));
 }
 
 void TileGradient::emit() {
-  stream.run([&](const Stage &stage) {
+  TileStream(list, config).run([&](const Stage &stage) {
     // Unrolled, the steps would overlap and spill.
     k.loop<UInt>(0, k.u32(kTileSlots), stepSlots,
                  [&](const UInt &slot) { step(stage, slot); });
   });
-  Float factor = getScale(k, sweep);
-  for (Registers<Float> &row : sums[0])
-    for (Var<Float> &sum : row)
-      sum *= factor;
-  for (int array : {0, 1})
-    if (sweep.results[array])
-      stream.storeOwn(sweep.results[array], array, readTile(getSums(array)));
+  auto all =
+      llvm::concat<Var<Float>>(sums[0][0], sums[0][1], sums[1][0], sums[1][1]);
+  Pred isWhole = list.join(
+      llvm::to_vector_of<Float>(all),
+      [&] {
+        for (Var<Float> &sum : all)
+          sum = 0;
+      },
+      [&](ArrayRef<Float> other) {
+        for (auto [sum, term] : llvm::zip_equal(all, other))
+          sum += term;
+      });
+  k.when(isWhole, [&] {
+    SumTile scaled = readTile(getSums(0));
+    for (Float &sum : llvm::concat<Float>(scaled[0], scaled[1]))
+      sum *= getScale(k, sweep);
+    for (int array : {0, 1})
+      if (sweep.results[array])
+        list.storeOwn(sweep.results[array], array,
+                      array == 0 ? scaled : readTile(getSums(1)));
+  });
 }
 
-void launchTiles(Host &host, const Sweep &sweep, const TileConfig &config,
-                 const TilePlan *plan) {
-  Launch shape = {config.getBlocks(sweep), config.getThreads()};
+void launchTiles(const Cuts &cuts, const Sweep &sweep,
+                 std::array<int64_t, 2> widths) {
+  TileConfig config(cuts.host, sweep, widths);
+  if (sweep.isTransposed && config.isWide() && sweep.results[0] &&
+      sweep.results[1]) {
+    for (int left : {1, 0}) {
+      Sweep half = sweep;
+      half.results[left] = nullptr;
+      launchTiles(cuts, half, widths);
+    }
+    return;
+  }
+  Launch shape = {config.getBlocks(cuts), config.getThreads()};
   shape.sharedBytes = config.getSharedBytes();
   // With dynamic sizes, ptxas would spill in order to fit one more block.
   if (!shape.blocks.known())
     shape.residentThreads = config.getThreads();
-  host.launch(sweep.isGradient() ? "attention_grad_tiles" : "attention_tiles",
-              shape, [&](Kernel &k) {
-                checkMasks(k, sweep, shape.blocks * config.getThreads());
-                TileStream stream(k, sweep, config, plan);
-                stream.whenMine([&] {
-                  if (sweep.isGradient())
-                    TileGradient(k, sweep, config, stream).emit();
-                  else
-                    emitForward(k, sweep, config, stream);
-                });
-              });
+  cuts.host.launch(sweep.isGradient() ? "attention_grad_tiles"
+                                      : "attention_tiles",
+                   shape, [&](Kernel &k) {
+                     checkMasks(k, sweep, shape.blocks * config.getThreads());
+                     TileList list(k, sweep, cuts, config);
+                     list.whenMine([&] {
+                       if (sweep.isGradient())
+                         TileGradient(list, config).emit();
+                       else
+                         emitForward(list, config);
+                     });
+                   });
 }
 
 } // namespace mlir::pluck::kernels

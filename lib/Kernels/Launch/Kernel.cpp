@@ -163,6 +163,14 @@ Buffer Kernel::dynamicShared() {
                    /*isExternal=*/true);
 }
 
+Buffer Kernel::swizzledShared() {
+  constexpr StringLiteral kName = "pluck_swizzled";
+  Buffer bytes =
+      getGlobal(kName, Space::Shared, getI8Type(), 0, {}, /*isExternal=*/true);
+  host.kernels.lookup<LLVM::GlobalOp>(kName).setAlignment(1024);
+  return bytes;
+}
+
 UInt Kernel::globalWarp() const {
   return block() * (threads() / kWarpSize).to(64) + warp().to(64);
 }
@@ -239,6 +247,10 @@ Pred Kernel::barrierAny(const Pred &condition) {
                      getStringAttr("llvm.nvvm.barrier.cta.red.or.aligned.all"),
                      ValueRange{u32(0).get(), condition.get()})
                      .getResult(0)};
+}
+
+void Kernel::fence() {
+  LLVM::FenceOp::create(*this, LLVM::AtomicOrdering::acq_rel, "device");
 }
 
 void Kernel::syncLanes(const UInt &members) {

@@ -89,6 +89,7 @@ public:
 private:
   friend class Batch;
   friend class Kernel;
+  friend class TensorMap;
 
   Int getAddress(Value memref);
   /// Gives the kernel, and the operands that its body asked for.
@@ -140,6 +141,8 @@ public:
   Buffer shared(Type element, int count);
   /// The bytes that the launch asked for.
   Buffer dynamicShared();
+  /// The same, aligned to the 1024 bytes after which a swizzle repeats.
+  Buffer swizzledShared();
 
   UInt thread() const { return threadIndex; }
   UInt lane() const { return threadIndex & (kWarpSize - 1); }
@@ -174,6 +177,8 @@ public:
   void barrier();
   /// A barrier that tells whether `condition` holds in any thread of the block.
   Pred barrierAny(const Pred &condition);
+  /// Orders this thread's accesses with its atomics, for the whole chip.
+  void fence();
   void syncWarp() { syncLanes(u32(-1)); }
   /// The same among the lanes whose bits are set, which all name the same.
   void syncLanes(const UInt &members);
@@ -209,6 +214,7 @@ public:
 
 private:
   friend class Host;
+  friend class TensorMap;
 
   Kernel(Host &host, gpu::GPUFuncOp function, const Launch &shape,
          const Int &firstBlock);

@@ -16,4 +16,5 @@ target_sources(PluckKernels PRIVATE
   StagedRows.cpp
   Staging.cpp
   Warp.cpp
+  Warpgroup.cpp
   )

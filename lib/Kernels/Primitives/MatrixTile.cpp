@@ -66,13 +66,21 @@ void storeTileRow(Kernel &k, const Buffer &row, const Int &width,
 void SharedMatrix::startRowCopy(Kernel &k, const Buffer &source,
                                 const Int &offset, const UInt &width,
                                 const Pred &exists) const {
+  kernels::startRowCopy(k, bytes + 2 * (k.thread() % kRowCopyLanes * 8),
+                        16 * kRowCopyLanes, columns, source, offset, width,
+                        exists);
+}
+
+void startRowCopy(Kernel &k, const Buffer &mine, int stepBytes, int columns,
+                  const Buffer &source, const Int &offset, const UInt &width,
+                  const Pred &exists) {
   UInt first = k.thread() % kRowCopyLanes * 8;
   for (int column = 0; column < columns; column += 8 * kRowCopyLanes) {
     int end = column + 8 * kRowCopyLanes;
     Pred isInside = (width >= end) | (first + column < width);
     // Even a copy that reads nothing gets an address inside the array.
     k.when(k.boolean(end <= columns) | (first + column < columns), [&] {
-      k.copyAsync((bytes + 2 * first + 2 * column).asUnits(16),
+      k.copyAsync((mine + column / (8 * kRowCopyLanes) * stepBytes).asUnits(16),
                   source + select(isInside, first + column, 0) + offset,
                   exists & isInside);
     });
@@ -153,6 +161,31 @@ SumTile multiplyAdd(Kernel &k, const FactorTile &a, const SharedMatrix &b,
 SumTile multiplyAddTransposed(Kernel &k, const FactorTile &a,
                               const SharedMatrix &b, SumTile sums) {
   return multiply(k, a, b, std::move(sums), /*rowsAreDepths=*/false);
+}
+
+HeldTile::HeldTile(Kernel &k, FactorTile tile, int units, const Buffer &parking)
+    : k(k), held(std::move(tile)) {
+  size_t kept = held[0].size() - 2 * size_t(units);
+  for (size_t i = kept; i < held[0].size(); i += 2) {
+    parked.push_back(parking.asUnits(16) + k.thread() +
+                     k.threads() * parked.size());
+    parked.back().store(
+        pack({held[0][i], held[0][i + 1], held[1][i], held[1][i + 1]}));
+  }
+  for (SmallVector<UInt> &row : held)
+    row.truncate(kept);
+}
+
+SumTile HeldTile::multiplyTransposed(const SharedMatrix &b, int rows) const {
+  SumTile sums = multiplyAddTransposed(k, held, b, makeZeroTile(k, rows));
+  auto column = static_cast<int64_t>(8 * held[0].size());
+  for (const Buffer &unit : parked) {
+    SmallVector<UInt> words = unpack(unit.loadVolatile(), 32);
+    FactorTile step = {{{words[0], words[1]}, {words[2], words[3]}}};
+    sums = multiplyAddTransposed(k, step, b.dropColumns(k.u32(column)), sums);
+    column += kTileRows;
+  }
+  return sums;
 }
 
 SumTile readTile(const CarriedTile &sums) {

@@ -6,7 +6,8 @@
 //===----------------------------------------------------------------------===//
 //
 // A warp multiplies 16 rows of f16 or bf16 in its registers by a matrix in
-// shared memory, and sums in f32. Only this file knows the instructions.
+// shared memory, and sums in f32. Only this file and Warpgroup.cpp know the
+// instructions.
 //
 //===----------------------------------------------------------------------===//
 
@@ -51,6 +52,14 @@ void storeTileRow(Kernel &k, const Buffer &row, const Int &width,
 /// The neighbouring threads that copy a row to shared memory, 8 elements each.
 inline constexpr int kRowCopyLanes = 8;
 
+/// `kRowCopyLanes` threads start to copy `width` elements, from `offset` on,
+/// into a row of `columns` columns. Its other columns, and all of them unless
+/// the source `exists`, become 0. This thread's units of it lie `stepBytes`
+/// apart, from `mine` on.
+void startRowCopy(Kernel &k, const Buffer &mine, int stepBytes, int columns,
+                  const Buffer &source, const Int &offset, const UInt &width,
+                  const Pred &exists);
+
 /// Rows of f16 or bf16 in shared memory.
 struct SharedMatrix {
   /// Rows are padded to an odd number of 16-byte units, which puts any 8
@@ -63,9 +72,7 @@ struct SharedMatrix {
     return {bytes + 2 * count, element, columns};
   }
 
-  /// `kRowCopyLanes` threads start to copy `width` elements, from `offset` on,
-  /// into the first row. Its other columns, and all of them unless the source
-  /// `exists`, become 0.
+  /// Into the first row.
   void startRowCopy(Kernel &k, const Buffer &source, const Int &offset,
                     const UInt &width, const Pred &exists) const;
 
@@ -81,6 +88,23 @@ SumTile multiplyAdd(Kernel &k, const FactorTile &a, const SharedMatrix &b,
 /// columns.
 SumTile multiplyAddTransposed(Kernel &k, const FactorTile &a,
                               const SharedMatrix &b, SumTile sums);
+
+/// A warp's first factor of many products. The columns for which the registers
+/// have no room are *parked* in shared memory.
+class HeldTile {
+public:
+  /// Each thread parks its last `units` units of 16 bytes. `parking` has room
+  /// for those of the whole block.
+  HeldTile(Kernel &k, FactorTile tile, int units, const Buffer &parking);
+  /// `tile × transpose(b)`, for so many rows of `b`.
+  SumTile multiplyTransposed(const SharedMatrix &b, int rows) const;
+
+private:
+  Kernel &k;
+  FactorTile held;
+  /// Each has one step of the product.
+  SmallVector<Buffer> parked;
+};
 
 /// The two rows of a tile that a loop carries.
 using CarriedTile = std::array<Registers<Float> *, 2>;

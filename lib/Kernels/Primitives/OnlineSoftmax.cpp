@@ -90,6 +90,12 @@ void OnlineSoftmax::rescale(const Float &newPeak,
     sum *= factor;
 }
 
+// After the first tiles, most leave the peak as it is.
+void OnlineSoftmax::raisePeak(const Float &newPeak) {
+  unit.builder().when(newPeak > peak, [&] { rescale(newPeak, exp2Flushed); });
+  peak = newPeak;
+}
+
 SmallVector<Float> OnlineSoftmax::addScores(ArrayRef<Float> scores) {
   rescale(std::accumulate(scores.begin(), scores.end(), Float(peak), larger));
   SmallVector<Float> weights;
@@ -103,10 +109,9 @@ SmallVector<Float> OnlineSoftmax::addScores(ArrayRef<Float> scores) {
 SmallVector<Float> OnlineSoftmax::addSpreadScores(ArrayRef<Float> scores,
                                                   int width) {
   Builder &b = unit.builder();
-  rescale(warpReduce(std::accumulate(scores.begin(), scores.end(), Float(peak),
-                                     larger),
-                     1, width, larger),
-          exp2Flushed);
+  raisePeak(warpReduce(
+      std::accumulate(scores.begin(), scores.end(), Float(peak), larger), 1,
+      width, larger));
   // One fma shifts and scales a score. The rounding of the peak's product then
   // stays in the exponent, so a huge peak is subtracted first.
   Var<Float> shift = b.apply<arith::NegFOp>(peak * unit);
@@ -122,6 +127,11 @@ SmallVector<Float> OnlineSoftmax::addSpreadScores(ArrayRef<Float> scores,
     total += weights.back();
   }
   return weights;
+}
+
+void OnlineSoftmax::follow(ArrayRef<Float> leader) {
+  raisePeak(leader[0]);
+  total = leader[1];
 }
 
 void OnlineSoftmax::joinLanes(int width) {

@@ -39,6 +39,9 @@ public:
   /// a subnormal weight is 0.
   SmallVector<Float> addSpreadScores(ArrayRef<Float> scores, int width);
   void joinLanes(int width);
+  /// In place of those scores: takes the start of the state of a stream that
+  /// has taken them, and sums other columns.
+  void follow(ArrayRef<Float> leader);
 
   /// The caller adds each row to these, times its weight.
   Registers<Float> &getSums() { return sums; }
@@ -56,6 +59,7 @@ public:
 
 private:
   void rescale(const Float &newPeak, Float (*power)(const Float &) = exp2);
+  void raisePeak(const Float &newPeak);
 
   Float unit;
   Var<Float> peak;

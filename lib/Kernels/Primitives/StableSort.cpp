@@ -232,20 +232,29 @@ void StableSort::Pass::movePairs(Source valueAt, Sink onSorted) {
   });
 }
 
-void StableSort::run(Source keyAt, Source valueAt, Sink onSorted) {
+void StableSort::run(Source keyAt, Source valueAt, Sink onSorted,
+                     function_ref<Pred(Kernel &, const Int &)> wanted) {
+  auto launch = [&](StringRef name, const Launch &shape,
+                    function_ref<void(Kernel &)> body) {
+    host.launch(name, shape, [&](Kernel &k) {
+      k.when(wanted ? wanted(k, Int(k.divide(k.block(), tiles).quotient))
+                    : k.boolean(true),
+             [&] { body(k); });
+    });
+  };
   Launch shape = {select(length > 0, segments * tiles, 0),
                   BlockDigitRanks::kThreads};
   shape.residentThreads = 768;
   Int passesAtOnce = select(tiles == 1, passes, 1);
   host.repeatFor(passes / passesAtOnce, [&](const Int &first) {
     host.when(tiles > 1, [&] {
-      host.launch("sort_count", shape, [&](Kernel &k) {
+      launch("sort_count", shape, [&](Kernel &k) {
         Pass(*this, k, k.arg(first), keyAt).writeCounts();
       });
     });
     Launch moving = shape;
     moving.sharedBytes = chunk * (keys.bytes + values.bytes);
-    host.launch("sort_move", moving, [&](Kernel &k) {
+    launch("sort_move", moving, [&](Kernel &k) {
       k.loop<Int>(0, k.arg(passesAtOnce), 1, [&](const Int &i) {
         Pass(*this, k, k.arg(first) + i, keyAt).movePairs(valueAt, onSorted);
       });

@@ -31,7 +31,9 @@ public:
   /// Short segments take one launch, and long ones two for each 10 bits of
   /// `maxKey`. Each value is asked for once, and each key several times.
   /// `onSorted` gets each value, and its final place in its segment.
-  void run(Source keyAt, Source valueAt, Sink onSorted = nullptr);
+  /// A segment that is not `wanted` keeps what its memory holds.
+  void run(Source keyAt, Source valueAt, Sink onSorted = nullptr,
+           function_ref<Pred(Kernel &, const Int &)> wanted = nullptr);
 
   /// The sorted segments lie end to end.
   Int getKey(Kernel &k, const Int &i) const {

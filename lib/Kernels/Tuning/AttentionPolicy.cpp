@@ -54,6 +54,20 @@ void addTunables(TunableList &list, AttentionPolicy &policy) {
            {&policy.headsAtOnce,
             {1, 4, 16, 64},
             "The heads whose blocks on tensor cores are interleaved"});
+  list.add("cut_load",
+           {&policy.cutLoad,
+            {1, 8, 64},
+            "Long rows of tiles are cut, unless each multiprocessor has this "
+            "many times the work of the longest that there can be"});
+  list.add("ring_stages",
+           {&policy.ringStages,
+            {2, 3, 4},
+            "The most tiles that a block has room for on sm_90a"});
+  list.add(
+      "take_turns",
+      {&policy.takeTurns,
+       {0, 1},
+       "Whether such a block's two warpgroups take turns at the tensor cores"});
   list.add("list_stages",
            {&policy.listStages,
             {1, 2, 3, 4},

@@ -22,6 +22,9 @@ struct AttentionPolicy : Policy {
   int tileRows = 128;
   int tileStages = 2;
   int headsAtOnce = 16;
+  int cutLoad = 8;
+  int ringStages = 4;
+  int takeTurns = 1;
   int listStages = 3;
   int listWarps = 8;
   int listMinPart = 64;

@@ -47,7 +47,8 @@ static void release(Block &block, unsigned id) {
   Barrier barrier = std::exchange(block.barriers[id], {});
   Launch &launch = *block.warps.front().launch;
   Time now = ++launch.clock;
-  if (barrier.arrived >= block.aliveThreads)
+  if (barrier.arrived >=
+      (barrier.hasCount ? getVolume(launch.block) : block.aliveThreads))
     block.syncedAt = now;
   else
     meet(barrier.warps, now, [&](unsigned warp) -> auto & {
@@ -104,6 +105,8 @@ void arriveAtBarrier(Warp &warp, const Instruction &instruction, Mask lanes) {
                  other.line));
 
   Barrier &barrier = block.barriers[id];
+  // With a count, it does not matter which other threads have exited.
+  barrier.hasCount = wanted < threads;
   barrier.arrived += std::popcount(lanes);
   barrier.lastArrival = std::max(barrier.lastArrival, warp.timeline.getNow());
   barrier.warps |= Mask(1) << warp.number;
@@ -111,7 +114,9 @@ void arriveAtBarrier(Warp &warp, const Instruction &instruction, Mask lanes) {
     barrier.votes += std::popcount(
         warp.getTruth(instruction, instruction.sourceCount - 1) & lanes);
   if (barrier.arrived >=
-      std::min(wanted, warp.launch->sanitizes ? threads : block.aliveThreads))
+      std::min(wanted, warp.launch->sanitizes || barrier.hasCount
+                           ? threads
+                           : block.aliveThreads))
     release(block, id);
 }
 
@@ -175,7 +180,7 @@ void noteExit(Warp &warp, Mask lanes) {
     if (path.state == Path::AtCollective)
       path.state = Path::Ready;
   for (unsigned id = 0; id < block.barriers.size(); ++id)
-    if (block.barriers[id].arrived > 0 &&
+    if (block.barriers[id].arrived > 0 && !block.barriers[id].hasCount &&
         block.barriers[id].arrived >= block.aliveThreads)
       release(block, id);
   block.cluster->arrived -= std::popcount(warp.arrivedLanes & lanes);

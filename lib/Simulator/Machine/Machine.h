@@ -216,6 +216,7 @@ struct Barrier {
   unsigned arrived = 0;
   /// For `bar.red`.
   unsigned votes = 0;
+  bool hasCount = false;
   uint32_t warps = 0;
   Cycle lastArrival = 0;
 };

@@ -1,5 +1,5 @@
 # The parts of the C runtime, as string literals for Source.cpp.
-foreach(part Common Constants CPU CUDA Groups MPI NCCL Weights)
+foreach(part Common Constants CPU CUDA Groups MPI NCCL TensorMaps Weights)
   pluck_embed_text(Runtime/${part}.inc Runtime${part}.inc)
 endforeach()
 

@@ -14,6 +14,7 @@
 #include "Dialect/Pluck/IR/Internal/Elements.h"
 #include "Dialect/Pluck/IR/Internal/HostOps.h"
 #include "Target/C/Interface.h"
+#include "Target/Chip.h"
 #include "mlir/Target/Cpp/CppEmitter.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Base64.h"
@@ -40,6 +41,9 @@ static constexpr const char *kCPURuntime =
     ;
 static constexpr const char *kCUDARuntime =
 #include "RuntimeCUDA.inc"
+    ;
+static constexpr const char *kTensorMapsRuntime =
+#include "RuntimeTensorMaps.inc"
     ;
 
 static constexpr const char *kGroupsRuntime =
@@ -309,6 +313,8 @@ FailureOr<std::string> pluck::emitSource(const CInterface &interface,
     emitKernels(os, parts);
   os << kCommonRuntime << '\n'
      << (isForCPU ? kCPURuntime : kCUDARuntime) << '\n';
+  if (!isForCPU && lookupChip(interface.program.getTarget())->hasWarpgroups)
+    os << kTensorMapsRuntime << '\n';
   emitCollectives(os, interface, parts);
   if (!parts.constants.empty())
     emitConstants(os, parts.constants);

@@ -114,9 +114,9 @@ static LogicalResult checkParameters(gpu::GPUModuleOp kernels) {
   return success();
 }
 
-/// A batch's records are the one parameter that points to a known number of
-/// bytes, and they are passed by value. Gives the PTX version that has room for
-/// all parameters.
+/// A batch's records and tensor maps are the parameters that point to a known
+/// number of bytes, and they are passed by value. Gives the PTX version that
+/// has room for all parameters.
 static StringRef passRecordsByValue(llvm::Module &module,
                                     const pluck::Chip &chip) {
   StringRef version = chip.ptxFeature;

@@ -11,7 +11,7 @@ from pluck_harness import embedding_reference, reference
 from pluck_harness.sampling_reference import list_requests
 from pluck_harness.types import Array, bits
 from workloads import tables
-from workloads.attention import block_of
+from workloads.attention import block_of, is_causal
 from workloads.moe import QUANTIZED_GROUP
 from workloads.sampling import list_clauses
 from workloads.shape import Shape
@@ -124,7 +124,7 @@ def _attention(shape: Shape, inputs: Arrays, results: Arrays) -> bool:
     """The last 64 rows or more of the last head: `out`, or `dq`."""
     q, k, v, offsets, columns, *d_out = (x[-1:, -1:] for x in inputs)
     block = block_of(shape)
-    clauses: dict[str, Any] = {"block": block, "causal": shape.variant == "window"}
+    clauses: dict[str, Any] = {"block": block, "causal": is_causal(shape)}
     operands = (q[:, :, -64:], k, v, offsets[:, :, -64 // block - 1 :], columns)
     wanted, lse = reference.sparse_attention(*operands, **clauses)
     if d_out:

@@ -33,10 +33,12 @@ BOTH_BUILDS = ("selected_attention", "sample", "quantized_dispatch", "tables", "
 
 
 @functools.cache
-def _assemble(ptx: Path, target: str) -> dict[str, tuple[int, int]]:
+def assemble(ptx: Path, target: str) -> dict[str, tuple[int, int]]:
     """ptxas's registers and spilled bytes for each kernel."""
     command = [str(cuda_root() / "bin/ptxas"), "-v", f"-arch={target}", str(ptx), "-o", "/dev/null"]
     text = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    if re.search("wgmma|setmaxnreg|warpgroup\\.", text):
+        raise RuntimeError(f"ptxas did not keep a kernel's wgmma as it is written:\n{text}")
     found = re.findall(
         r"entry function '(\w+)'.*?(\d+) bytes spill stores.*?Used (\d+) reg", text, re.S
     )
@@ -116,7 +118,9 @@ def _attention_figures(outcome: Outcome, pairs: int) -> Row:
     row = {"per_entry": total / pairs}
     if "attention_grad_statistics" in outcome.kernels:
         forward = count(outcome.log[: outcome.kernels.index("attention_grad_statistics")])
-        sort = count([x for x in outcome.log if re.match("sort_|attention_grad_off", x["name"])])
+        sort = count(
+            [x for x in outcome.log if re.match("sort_|attention_grad_(off|key)", x["name"])]
+        )
         row |= {"gradient": (total - forward - sort) / forward, "transposition": sort / forward}
     return row
 
@@ -137,7 +141,7 @@ def measure(shape: Shape, with_peers: bool = False, with_hard_data: bool = False
     inputs = shape.make_inputs()
     outcome = _run(shape, inputs)
     main = max(outcome.log, key=lambda launch: launch["warp_instructions"])
-    assembled = _assemble(
+    assembled = assemble(
         compile_function(shape.signature.program, shape.target).folder / "prog.ptx", shape.target
     )
     row = {
@@ -150,6 +154,8 @@ def measure(shape: Shape, with_peers: bool = False, with_hard_data: bool = False
         **figures(outcome, shape),
         "conflicts": outcome.total("bank_conflicts") / max(outcome.total("shared_accesses"), 1),
         "mma_share": outcome.total("mma_instructions") / outcome.total("warp_instructions"),
+        "wgmma_share": outcome.total("wgmma_instructions")
+        / max(outcome.total("mma_instructions"), 1),
         "balance": _balance(outcome.log),
         "registers": assembled[main["name"]][0],
         "spills": sum(assembled[launch["name"]][1] for launch in outcome.log),

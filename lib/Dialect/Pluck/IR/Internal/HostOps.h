@@ -25,6 +25,8 @@ namespace mlir::pluck {
 /// group's first rank, the addresses to send from and to receive at, the
 /// elements in one member's piece, and the bytes in an element.
 inline constexpr StringLiteral kCollectiveFunction = "pluck_collective";
+/// The function of the generated C that fills a tensor map.
+inline constexpr StringLiteral kTensorMapFunction = "pluck_tensor_map";
 
 } // namespace mlir::pluck
 
