@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -17,7 +18,9 @@ from ._threads import choose_threads
 
 Call = Callable[[list[Any]], Any]
 _CHIPS = (120, 100, 90, 89, 86, 80)
-TARGETS = [f"sm_{chip}" for chip in reversed(_CHIPS)]
+# These are never chosen for a card, but only by name.
+_FOR_ONE_CHIP = {"sm_90a": 90}
+TARGETS = [*(f"sm_{chip}" for chip in reversed(_CHIPS)), *_FOR_ONE_CHIP]
 
 
 def _target(gpu: int) -> str:
@@ -26,7 +29,15 @@ def _target(gpu: int) -> str:
     capability = _native.capability(gpu)
     if capability < _CHIPS[-1]:
         raise DeviceError(f"requires a GPU of sm_{_CHIPS[-1]} or later, but found sm_{capability}")
-    return f"sm_{next(chip for chip in _CHIPS if chip <= capability)}"
+    fitting = [f"sm_{chip}" for chip in _CHIPS if chip <= capability]
+    fitting += [name for name, chip in _FOR_ONE_CHIP.items() if chip == capability]
+    target = os.environ.get("PLUCK_TARGET") or fitting[0]
+    if target not in fitting:
+        raise DeviceError(
+            f"requires PLUCK_TARGET to be among {sorted(fitting)} on a GPU of sm_{capability}, "
+            f"but found {target!r}"
+        )
+    return target
 
 
 def compile_together(texts: Sequence[str], name: str, gpu: int) -> None:

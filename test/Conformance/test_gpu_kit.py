@@ -1,5 +1,6 @@
 """The whole GPU kit on the simulator, and a planted defect for each of its kinds of check."""
 
+import itertools
 import json
 import os
 import re
@@ -126,7 +127,9 @@ def test_the_whole_kit_in_steps(run, kit, tmp_path):
 
     checks = [result for result in results if result.job.part == "check"]
     builds = {f"{chip} {sizes}" for chip in ("sm_80", "sm_90") for sizes in ("static", "dynamic")}
-    assert {(r.job.case, r.job.subject) for r in checks} == {(s, b) for s in SHAPES for b in builds}
+    portable = [name for name, shape in SHAPES.items() if shape.target == "sm_90"]
+    assert {(r.job.case, r.job.subject) for r in checks} == {*itertools.product(portable, builds)}
+    checks += [result for result in results if result.job.part == "check-sm_90a"]
     files = (ROOT / "lib/Kernels").rglob("*.cpp")
     sources = "".join(path.read_text() for path in files if path.parent.name != "Tuning")
     names = r'"((?:top|embedding|moe|attention|sort|scan|softmax)_\w+|elements\w*|product|copy)"'

@@ -30,9 +30,12 @@ SHARES = {
     "sweep": 330,
     "sanitize": 120,
     "profile": 90,
+    # Last, since a fault in this target's waits could hang the card.
+    "check-sm_90a": 40,
+    "time-sm_90a": 100,
 }
 # What these find holds only for the card that they ran on.
-TIMED_PARTS = ("time", "time-range", "time-compiled", "sweep", "profile")
+TIMED_PARTS = ("time", "time-range", "time-compiled", "sweep", "profile", "time-sm_90a")
 # Several workers may share the card in these.
 SHARED_PARTS = ("check", "python", "repeat", "sanitize")
 _SHAPES = {shape.name: shape for shape in ALL}
@@ -59,6 +62,14 @@ class Job:
     @property
     def shape(self) -> Shape:
         return replace(_SHAPES[self.case], is_dynamic=self.is_dynamic)
+
+    @property
+    def chip(self) -> int:
+        """90 for sm_90 and for sm_90a."""
+        return int(self.target[3:].removesuffix("a"))
+
+    def runs_on(self, capability: int) -> bool:
+        return self.chip == capability if self.target.endswith("a") else self.chip <= capability
 
     @property
     def is_peer(self) -> bool:

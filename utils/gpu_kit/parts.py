@@ -90,11 +90,17 @@ def repeat(device: Device, job: Job) -> Result:
     return Result(job, "passed")
 
 
+def check_and_repeat(device: Device, job: Job) -> Result:
+    checked = check(device, job)
+    repeat(device, job)
+    return checked
+
+
 def time(device: Device, job: Job) -> Result:
     shape, case = job.shape, _case(device, job)
     if job.is_peer:
         # `torch.compile` gives up on a function that it has compiled for many shapes.
-        if job.part == "time-compiled":
+        if job.subject in peers.COMPILED.get(shape.op, {}):
             torch.compiler.reset()
         calls = [peers.make(job.subject, device, shape, inputs) for inputs in case.rotation]
         return Result(job, "passed", us=device.time(calls)[0])

@@ -120,9 +120,10 @@ def _gains_table(results: list[Result]) -> str:
 
 def targets_table(results: list[Result]) -> str:
     times, lines = _times(results), []
-    chip = max((int(r.job.target[3:]) for r in times.values()), default=0)
+    chip = max((r.job.chip for r in times.values()), default=0)
     for target in TARGETS:
-        figures = [target.measure(times, f"sm_{chip} {sizes}") for sizes in ("static", "dynamic")]
+        build = target.build or f"sm_{chip}"
+        figures = [target.measure(times, f"{build} {sizes}") for sizes in ("static", "dynamic")]
         cells = [
             "Not measured" if x is None else f"{x:.2f}, {'met' if x >= target.goal else 'missed'}"
             for x in figures

@@ -88,7 +88,7 @@ class Supervisor:
     def __init__(self, options: argparse.Namespace, driver: Driver) -> None:
         self.options, self.deadline = options, time.monotonic() + options.seconds
         self.device = SIMULATOR if driver.is_simulator else driver.name()
-        self.jobs = [job for job in read_jobs() if int(job.target[3:]) <= driver.capability()]
+        self.jobs = [job for job in read_jobs() if job.runs_on(driver.capability())]
         self.journal = Journal([KIT, options.work, options.out])
         self._stale = set(self.journal.results if options.again else ())
         self._loaded: set[str] = set()

@@ -40,6 +40,8 @@ class Target:
     peer: str
     goal: float
     combine: Callable[[Iterable[float]], float] = min
+    # The target of the builds, if it is not the card's usual one.
+    build: str = ""
 
     def measure(self, times: Times, build: str) -> float | None:
         """Nothing unless every shape has been timed."""
@@ -97,6 +99,13 @@ TARGETS = [
     ),
     Target(
         "Attention on block patterns: TFLOP/s", ["attention-bigbird", "attention-window"], "", 300
+    ),
+    Target(
+        "Attention on block patterns, for sm_90a: speed over FlexAttention's",
+        ["hopper-bigbird", "hopper-window", "hopper-window-128"],
+        "FlexAttention",
+        1,
+        build="sm_90a",
     ),
     Target(
         "Attention on scattered patterns: speed over cuSPARSE's",

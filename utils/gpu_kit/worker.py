@@ -26,6 +26,8 @@ PARTS = {
     "sweep": parts.sweep,
     "sanitize": tools.sanitize,
     "profile": tools.profile,
+    "check-sm_90a": parts.check_and_repeat,
+    "time-sm_90a": parts.check_and_time,
 }
 
 

@@ -190,7 +190,7 @@ SMALL = [
     Shape("heads-f64", STEP, "f64", (1, 1, 1, 30, 20, 200), variant="graph"),
     Shape("blocks", STEP, "f16", (1, 2, 1, 150, 128, 6), variant="window"),
     Shape("band", STEP, "bf16", (1, 1, 1, 130, 32, 130 * 41), variant="band"),
-    Shape("cut-blocks", STEP, "bf16", (1, 1, 1, 1280, 16, 200), variant="BigBird"),
+    Shape("cut-blocks", STEP, "bf16", (1, 1, 1, 1280, 8, 200), variant="BigBird"),
     Shape("wide-blocks", STEP, "f16", (1, 1, 1, 150, 256, 6), variant="window"),
     *(
         Shape(f"hopper-{name}", FORWARD, element, sizes, variant=variant, target="sm_90a")

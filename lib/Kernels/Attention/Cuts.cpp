@@ -28,6 +28,8 @@ namespace mlir::pluck::kernels {
 static constexpr int kThreads = 256, kGroupsPerHelper = 4;
 /// A shorter piece would cost more to merge than it saves.
 static constexpr int kFewestSteps = 4;
+/// Short parts of a state share a loop, up to this many numbers.
+static constexpr size_t kMostInFlight = 40;
 
 Cuts::Cuts(Host &host, const Sweep &sweep, const TilePlan *plan,
            const Pred &wanted)
@@ -48,13 +50,13 @@ Cuts::Cuts(Host &host, const Sweep &sweep, const TilePlan *plan,
 
   Int columns =
       ceilPowerOfTwo(max(max(sweep.widths[0], sweep.widths[1]), kTileSlots));
-  stateUnits = columns / 8 * (sweep.isTransposed ? 2 : 1) + 1;
+  stateUnits = columns / 4 * (sweep.isTransposed ? 2 : 1) + 4;
   Int counters = sweep.getHeads() * helpers * warps;
   items = host.scratch(host.getI32Type(),
                        select(isMade, 4 * sweep.getPatterns() * getItems(), 0));
   arrivals = host.scratch(host.getI32Type(), counters);
   states = host.scratch(host.getF32Type(),
-                        counters * 2 * stateUnits * (4 * kWarpSize));
+                        counters * 2 * stateUnits * (2 * kWarpSize));
 }
 
 EntryRange Cuts::getWholeRange(Kernel &k, const Int &pattern,
@@ -139,21 +141,23 @@ EntryRange Cuts::getRange(Kernel &k, const Int &pattern,
 }
 
 Pred Cuts::join(Kernel &k, const Piece &piece, const Int &head, const UInt &row,
-                ArrayRef<Float> state, function_ref<void()> clear,
-                function_ref<void(ArrayRef<Float>)> merge) const {
+                ArrayRef<SmallVector<Float>> state,
+                function_ref<void(size_t)> clear, Merge merge) const {
   Var<Pred> isWhole = k.boolean(true);
   k.when(piece.count > 1, [&] {
     Int ofWarp = head * k.arg(warps) + (row / kTileRows).to<Int>(64);
     Int first = ofWarp * k.arg(helpers) + piece.firstHelper.to<Int>(64);
     // A list has at most twice as many pieces as helpers.
-    auto locate = [&](const UInt &number, size_t i) {
-      return k.output(states).asUnits(16) +
-             (2 * first + number.to<Int>(64)) * k.arg(stateUnits * kWarpSize) +
-             k.lane() + static_cast<int64_t>(i / 4 * kWarpSize);
+    auto locate = [&](const UInt &number) {
+      return k.output(states).asUnits(8) + k.lane() +
+             (2 * first + number.to<Int>(64)) * k.arg(stateUnits * kWarpSize);
     };
-    for (size_t i = 0; i < state.size(); i += 4)
-      locate(piece.number, i)
-          .store(pack(llvm::map_to_vector(state.slice(i, 4), bitsOf)));
+    Buffer unit = locate(piece.number);
+    for (const SmallVector<Float> &part : state) {
+      SmallVector<UInt> words = llvm::map_to_vector(part, bitsOf);
+      for (size_t i = 0; i < words.size(); i += 2, unit = unit + kWarpSize)
+        unit.store(pack(ArrayRef(words).slice(i, 2)));
+    }
     k.fence();
     k.syncWarp();
     Buffer arrived = k.output(arrivals) + first;
@@ -167,14 +171,26 @@ Pred Cuts::join(Kernel &k, const Piece &piece, const Int &head, const UInt &row,
     k.when(isWhole, [&] {
       // A later launch may use the same cuts.
       k.when(k.lane() == 0, [&] { arrived.atomicAdd(0 - piece.count); });
-      clear();
-      k.loop<UInt>(0, piece.count, 1, [&](const UInt &number) {
-        SmallVector<Float> other;
-        for (size_t i = 0; i < state.size(); i += 4)
-          for (const UInt &bits : unpack(locate(number, i).load(), 32))
-            other.push_back(floatFromBits(bits, k.getF32Type()));
-        merge(other);
-      });
+      int64_t done = 0;
+      for (size_t next = 0; next < state.size();) {
+        size_t begin = next, numbers = 0;
+        do {
+          clear(next);
+          numbers += state[next++].size();
+        } while (next < state.size() &&
+                 numbers + state[next].size() <= kMostInFlight);
+        k.loop<UInt>(0, piece.count, 1, [&](const UInt &number) {
+          unit = locate(number) + done;
+          for (size_t i = begin; i < next; ++i) {
+            SmallVector<Float> other;
+            for (; other.size() < state[i].size(); unit = unit + kWarpSize)
+              for (const UInt &bits : unpack(unit.load(), 32))
+                other.push_back(floatFromBits(bits, k.getF32Type()));
+            merge(i, other);
+          }
+        });
+        done += static_cast<int64_t>(numbers / 2 * kWarpSize);
+      }
     });
   });
   return isWhole;

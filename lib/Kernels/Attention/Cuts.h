@@ -39,12 +39,15 @@ public:
   /// The piece's entries, or its tiles in the plan.
   EntryRange getRange(Kernel &k, const Int &pattern, const Piece &piece) const;
 
+  /// Gets a part of a state, with its number.
+  using Merge = function_ref<void(size_t, ArrayRef<Float>)>;
   /// Leaves a warp's `state` for its 16 rows from `row` of the group on. The
-  /// warp that does so last calls `clear`, and then `merge` for each piece in
-  /// order. Gives whether this warp now has the whole of its rows.
+  /// warp that does so last takes a part at a time: it calls `clear`, and then
+  /// `merge` for each piece in order. Gives whether this warp now has the whole
+  /// of its rows.
   Pred join(Kernel &k, const Piece &piece, const Int &head, const UInt &row,
-            ArrayRef<Float> state, function_ref<void()> clear,
-            function_ref<void(ArrayRef<Float>)> merge) const;
+            ArrayRef<SmallVector<Float>> state,
+            function_ref<void(size_t)> clear, Merge merge) const;
 
   Host &host;
   const Sweep &sweep;
@@ -64,7 +67,8 @@ private:
 
   /// Those of one pattern. There are no helpers if no cuts are made.
   Int groups, helpers;
-  /// The warps of one head in a group, and the 16-byte units of a lane's state.
+  /// The warps of one head in a group, and the pairs of numbers in a lane's
+  /// state.
   Int warps, stateUnits;
   Value items, arrivals, states;
 };

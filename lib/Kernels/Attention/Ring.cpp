@@ -28,7 +28,7 @@
 
 namespace mlir::pluck::kernels {
 
-static constexpr int kProducerRegisters = 56;
+static constexpr int kProducerRegisters = 72;
 /// The block's barriers. There is one of each kind for each consumer.
 static constexpr int kTurnBarrier = 1, kQueriesBarrier = 3;
 

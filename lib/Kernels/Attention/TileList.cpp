@@ -20,11 +20,11 @@
 namespace mlir::pluck::kernels {
 
 TileList::Place TileList::findPlace(Kernel &k, const Cuts &cuts,
-                                    const TileShape &shape) {
+                                    const TileShape &shape, const UInt &block) {
   // Blocks go through several heads at once, item by item. Their keys then stay
   // in the cache, and a long first item starts early.
   int atOnce = k.getHost().getPolicies().attention.headsAtOnce;
-  Division round = k.divide(k.block(), shape.getHeadBlocks(cuts) * atOnce);
+  Division round = k.divide(block, shape.getHeadBlocks(cuts) * atOnce);
   UInt first = round.quotient * atOnce, rest = round.remainder.to(32);
   UInt count =
       min(UInt(k.arg(cuts.sweep.getHeads() / shape.heads)) - first, atOnce)
@@ -38,9 +38,9 @@ TileList::Place TileList::findPlace(Kernel &k, const Cuts &cuts,
 }
 
 TileList::TileList(Kernel &k, const Sweep &sweep, const Cuts &cuts,
-                   const TileShape &shape)
+                   const TileShape &shape, const UInt &block)
     : k(k), sweep(sweep), cuts(cuts), shape(shape), plan(cuts.plan),
-      place(findPlace(k, cuts, shape)),
+      place(findPlace(k, cuts, shape, block)),
       reader(k, sweep, place.head, k.getI32Type()) {
   Int pattern = HeadReader::getPattern(k, sweep, place.head);
   piece = cuts.getPiece(k, pattern, place.item);
@@ -50,6 +50,18 @@ TileList::TileList(Kernel &k, const Sweep &sweep, const Cuts &cuts,
   UInt length(range.end - range.begin);
   tiles = (plan ? length : ceilDiv(length * sweep.op.block, kTileSlots))
               .to<Int>(32);
+}
+
+void TileList::atEnd(function_ref<void(const TileList &)> body) const {
+  if (!shape.isTight(sweep))
+    return body(*this);
+  k.withoutHoisting([&] {
+    // The rows of 2^32 blocks would fit no card's memory.
+    UInt block =
+        emitInstruction("mov.b32 $0, $1", k.getI32Type(), k.block().to(32))
+            .to(64);
+    body(TileList(k, sweep, cuts, shape, block));
+  });
 }
 
 void TileList::whenMine(function_ref<void()> body) const {
@@ -128,7 +140,8 @@ SmallVector<OtherRow> TileList::decode(const Int &tile, const Slots &slots,
   return others;
 }
 
-TileMask TileList::describe(const Int &tile, const Buffer &positions) const {
+TileMask TileList::describe(const Int &tile, const Buffer &positions,
+                            const Slots &slots) const {
   TileMask stage = {positions};
   Pred isWhole = k.boolean(plan || !sweep.op.attnMask);
   if (plan) {
@@ -138,8 +151,9 @@ TileMask TileList::describe(const Int &tile, const Buffer &positions) const {
     isWhole = (stage.bits[0] & stage.bits[1]) == -1;
   }
   if (needsPositions())
-    for (const UInt &position :
-         unpack(stage.positions.asUnits(8)[k.lane()], 32)) {
+    for (const UInt &position : unpack(
+             (positions + slots.first).asUnits(8)[k.lane() % (slots.count / 2)],
+             32)) {
       isWhole &= Int(position) >= 0;
       if (!plan)
         isWhole &= reader.isInOrder(
@@ -149,14 +163,38 @@ TileMask TileList::describe(const Int &tile, const Buffer &positions) const {
   return stage;
 }
 
+/// `attn_mask`, as 4 bits for each of this lane's pairs of slots. With all
+/// loads in flight at once, ptxas would spill.
+UInt TileList::readMask(const Buffer &positions, size_t pairs) const {
+  Var<UInt> bits = k.u32(0);
+  k.loop<UInt>(
+      0, k.u32(static_cast<int64_t>(pairs)), 2, [&](const UInt &first) {
+        UInt some = k.u32(0);
+        for (int pair : {0, 1})
+          for (auto [i, position] : llvm::enumerate(unpack(
+                   (positions + 8 * (first + pair)).asUnits(8).load(), 32)))
+            for (int half : {0, 1})
+              some |= reader
+                          .isUnmasked(select(hasOwnRow(half), getOwn(half), 0),
+                                      max(Int(position), 0))
+                          .to<UInt>(32)
+                      << (4 * pair + 2 * half + static_cast<int>(i));
+        bits |= some << 4 * first;
+      });
+  return bits;
+}
+
 void TileList::mask(const TileMask &stage, const UInt &firstSlot, SumTile &tile,
                     const Float &fill) const {
   std::array<Registers<Float>, 2> numbers;
   for (int half : {0, 1})
     numbers[half].insert(numbers[half].end(), tile[half].begin(),
                          tile[half].end());
-  k.when(stage.isPartial, [&] {
+  auto maskAll = [&] {
     UInt mine = firstSlot + getTileColumn(k, 0);
+    UInt unmasked = plan || !sweep.op.attnMask
+                        ? k.u32(-1)
+                        : readMask(stage.positions + mine, tile[0].size() / 2);
     for (int pair = 0; pair < static_cast<int>(tile[0].size()) / 2; ++pair) {
       int slot = 8 * pair;
       SmallVector<UInt> positions(2, k.u32(0));
@@ -172,14 +210,14 @@ void TileList::mask(const TileMask &stage, const UInt &firstSlot, SumTile &tile,
             isKept &= (word & (1 << (slot % 32 + i))) != 0;
           } else {
             isKept &= reader.isInOrder(getOwn(half), position);
-            isKept &= reader.isUnmasked(
-                select(hasOwnRow(half), getOwn(half), 0), max(position, 0));
+            isKept &= (unmasked & (1 << (4 * pair + 2 * half + i))) != 0;
           }
           Var<Float> &number = numbers[half][2 * pair + i];
           number = select(isKept, number, fill);
         }
     }
-  });
+  };
+  k.when(stage.isPartial, [&] { sparingRegisters(maskAll); });
   for (int half : {0, 1})
     tile[half].assign(numbers[half].begin(), numbers[half].end());
 }

@@ -25,6 +25,10 @@ struct TileShape {
       columns[i] = static_cast<int>(llvm::alignTo<kTileRows>(widths[i]));
   }
 
+  /// Whether the sums and the own rows take nearly all registers.
+  bool isTight(const Sweep &sweep) const {
+    return columns[0] + columns[1] > (sweep.isGradient() ? 128 : 256);
+  }
   /// Those that have rows.
   int getThreads() const { return heads * rows / kTileRows * kWarpSize; }
   /// Those that take one bundle of heads.
@@ -56,7 +60,16 @@ class TileList {
 public:
   /// `sweep` is that of `cuts`, and may know more of its widths.
   TileList(Kernel &k, const Sweep &sweep, const Cuts &cuts,
-           const TileShape &shape);
+           const TileShape &shape)
+      : TileList(k, sweep, cuts, shape, k.block()) {}
+
+  /// Where registers are short, keeps none for `body` outside it.
+  void sparingRegisters(function_ref<void()> body) const {
+    shape.isTight(sweep) ? k.withoutHoisting(body) : body();
+  }
+  /// Runs what follows the tiles. Where registers are short, `body` gets a copy
+  /// that is found anew, so that they hold nothing for it until then.
+  void atEnd(function_ref<void(const TileList &)> body) const;
 
   /// Runs `body` unless the block has no work, or the general kernel has its
   /// rows.
@@ -73,18 +86,19 @@ public:
   /// Rounds and writes rows that are as wide as `array`.
   void storeOwn(Value result, int array, const SumTile &sums) const;
   /// As in `Cuts`.
-  Pred join(ArrayRef<Float> state, function_ref<void()> clear,
-            function_ref<void(ArrayRef<Float>)> merge) const {
+  Pred join(ArrayRef<SmallVector<Float>> state,
+            function_ref<void(size_t)> clear, Cuts::Merge merge) const {
     return cuts.join(k, piece, place.head, UInt(firstOwn) % cuts.getGroupRows(),
                      state, clear, merge);
   }
 
-  /// Some neighbouring slots of one block of the pattern.
+  /// Some neighbouring slots.
   struct Slots {
     UInt first;
     int count;
   };
-  /// Loads what `decode` needs, also for a tile past the end.
+  /// Loads what `decode` needs, also for a tile past the end. The slots lie in
+  /// one block of the pattern.
   UInt fetch(const Int &tile, const Slots &slots) const;
   SmallVector<OtherRow> decode(const Int &tile, const Slots &slots,
                                const UInt &fetched) const;
@@ -92,7 +106,8 @@ public:
   bool needsPositions() const {
     return !plan || (sweep.op.keyPaddingMask && !sweep.isTransposed);
   }
-  TileMask describe(const Int &tile, const Buffer &positions) const;
+  TileMask describe(const Int &tile, const Buffer &positions,
+                    const Slots &slots) const;
   /// Replaces the numbers of the pairs that are masked or absent. The columns
   /// of `tile` are the slots from `firstSlot`.
   void mask(const TileMask &stage, const UInt &firstSlot, SumTile &tile,
@@ -109,9 +124,13 @@ private:
     /// `part` numbers the blocks that share an item's rows.
     Int head, item, part;
   };
-  static Place findPlace(Kernel &k, const Cuts &cuts, const TileShape &shape);
+  TileList(Kernel &k, const Sweep &sweep, const Cuts &cuts,
+           const TileShape &shape, const UInt &block);
+  static Place findPlace(Kernel &k, const Cuts &cuts, const TileShape &shape,
+                         const UInt &block);
   Int getOwn(int half) const { return getOwn(getTileRow(k, half)); }
   Pred isLive(int half) const;
+  UInt readMask(const Buffer &positions, size_t pairs) const;
   Int getEntry(const Int &tile, const UInt &slot) const;
 
   const Cuts &cuts;

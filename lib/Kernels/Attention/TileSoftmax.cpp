@@ -22,11 +22,12 @@ TileSoftmax::TileSoftmax(const TileList &list, int columns)
                              : getScale(k, sweep, std::numbers::log2e),
             columns / kTileRowLanes) {}
 
-void TileSoftmax::prepare(SumTile &scores, const TileMask &mask) const {
+void TileSoftmax::prepare(SumTile &scores, const TileMask &mask,
+                          const UInt &firstSlot) const {
   if (std::optional<double> cap = sweep.op.softcap)
     for (Float &score : llvm::concat<Float>(scores[0], scores[1]))
       score = CappedScore(score * getScale(k, sweep), cap).score;
-  list.mask(mask, k.u32(0), scores, k.real(k.getF32Type(), -INFINITY));
+  list.mask(mask, firstSlot, scores, k.real(k.getF32Type(), -INFINITY));
 }
 
 SumTile TileSoftmax::weigh(const SumTile &scores) {
@@ -36,27 +37,37 @@ SumTile TileSoftmax::weigh(const SumTile &scores) {
   return weights;
 }
 
-void TileSoftmax::finish() {
-  SmallVector<Float> state;
+void TileSoftmax::finish(const TileList &list) {
+  // ptxas would spill in order to load a whole state at once.
+  constexpr size_t kPartColumns = 32;
+  std::deque<OnlineSoftmax> parts;
+  SmallVector<SmallVector<Float>, 4> state;
   for (OnlineSoftmax &row : softmax) {
     row.joinLanes(kTileRowLanes);
-    llvm::append_range(state, row.getState());
+    size_t first = 0;
+    do
+      state.push_back(
+          parts.emplace_back(row.slice(first, kPartColumns)).getState());
+    while ((first += kPartColumns) < row.getSums().size());
   }
   Pred isWhole = list.join(
-      state, [&] { softmax.fill(empty); },
-      [&](ArrayRef<Float> other) {
-        softmax[0].merge(other.take_front(other.size() / 2));
-        softmax[1].merge(other.take_back(other.size() / 2));
-      });
+      state,
+      [&](size_t i) {
+        OnlineSoftmax cleared = empty.slice(0, parts[i].getSums().size());
+        parts[i] = cleared;
+      },
+      [&](size_t i, ArrayRef<Float> other) { parts[i].merge(other); });
   k.when(isWhole, [&] {
     SumTile out;
     for (int half : {0, 1}) {
-      out[half] =
-          softmax[half].getResult(loadSink(k, sweep.op, list.getOwnRow(half)));
+      size_t count = parts.size() / 2;
+      std::optional<Float> sink = loadSink(k, sweep.op, list.getOwnRow(half));
+      for (size_t i = 0; i < count; ++i)
+        llvm::append_range(out[half], parts[half * count + i].getResult(sink));
       if (Value lse = sweep.results[1])
         k.when(list.hasOwnRow(half) & (getTileColumn(k, 0) == 0), [&] {
           k.output(lse).store(list.getOwnRow(half),
-                              bitsOf(softmax[half].getLogSum()));
+                              bitsOf(parts[half * count].getLogSum()));
         });
     }
     list.storeOwn(sweep.results[0], 1, out);

@@ -18,17 +18,22 @@ class TileSoftmax {
 public:
   TileSoftmax(const TileList &list, int columns);
 
-  /// Caps and masks a tile's scores.
-  void prepare(SumTile &scores, const TileMask &mask) const;
+  /// Caps and masks the scores of a tile's slots from `firstSlot` on.
+  void prepare(SumTile &scores, const TileMask &mask,
+               const UInt &firstSlot) const;
   /// Takes those in, and gives the weights of the tile's values.
   SumTile weigh(const SumTile &scores);
   CarriedTile getSums() {
     return {&softmax[0].getSums(), &softmax[1].getSums()};
   }
   /// Joins the pieces of the list, and writes the results.
-  void finish();
+  void finish() {
+    list.atEnd([&](const TileList &own) { finish(own); });
+  }
 
 private:
+  void finish(const TileList &list);
+
   const TileList &list;
   Kernel &k;
   const Sweep &sweep;

@@ -8,10 +8,8 @@
 // A tile's slots are gathered one row at a time. Each 8 threads copy a few
 // neighbouring slots, whose columns they fetch a tile ahead.
 //
-// Shared memory: one or two stages. With two, one barrier for each tile says
-// both that this stage is full and that the other is free. With one, attention
-// loads the values while it uses the keys, and the next keys while it uses the
-// values.
+// Shared memory: two stages, or one whose halves take their place. One barrier
+// then says both that this one is full and that the other is free.
 //
 //===----------------------------------------------------------------------===//
 
@@ -41,7 +39,8 @@ TileConfig::TileConfig(const Host &host, const Sweep &sweep,
   else if (!sweep.isGradient() && columns[0] + 2 * columns[1] > 640)
     parkedUnits = columns[0] / kTileRows / 2;
   parkedUnits = std::min(parkedUnits, columns[sweep.isGradient()] / kTileRows);
-  if (getSharedBytes() > host.getChip().maxSharedBytes)
+  // Half a tile at a time needs fewer registers too.
+  if (columns[1] > 192 || getSharedBytes() > host.getChip().maxSharedBytes)
     stages = 1;
 }
 
@@ -52,9 +51,11 @@ int TileConfig::getStageOffset(int part) const {
 }
 
 TileStream::TileStream(const TileList &list, const TileConfig &config)
-    : list(list), k(list.k), sweep(list.sweep), config(config) {
-  slots.count = kTileSlots * kRowCopyLanes / config.getThreads();
-  slots.first = k.thread() / kRowCopyLanes * slots.count;
+    : list(list), k(list.k), sweep(list.sweep), config(config) {}
+
+TileList::Slots TileStream::getSlots() const {
+  int count = kTileSlots * kRowCopyLanes / config.getThreads();
+  return {k.thread() / kRowCopyLanes * count, count};
 }
 
 Buffer TileStream::getStagePart(const Int &tile, int part) const {
@@ -63,15 +64,15 @@ Buffer TileStream::getStagePart(const Int &tile, int part) const {
          config.getStageOffset(part);
 }
 
-/// The positions and the statistics go with array 0.
 void TileStream::startCopies(const Int &tile, const UInt &fetched,
-                             const Int &firstRow, ArrayRef<int> arrays) const {
+                             const Int &firstRow) const {
+  TileList::Slots slots = getSlots();
   SmallVector<OtherRow> others = list.decode(tile, slots, fetched);
   // Even a copy that reads nothing gets an address inside the array.
   auto getRow = [](const OtherRow &other) {
     return UInt(select(other.exists, other.row, 0)).to<Int>(64);
   };
-  for (int array : arrays) {
+  for (int array : {0, 1}) {
     SharedMatrix to = getOthers(tile, array).dropRows(slots.first);
     Buffer from =
         k.locateRow(k.input(sweep.other[array]), sweep.other[array], firstRow);
@@ -81,66 +82,53 @@ void TileStream::startCopies(const Int &tile, const UInt &fetched,
           .startRowCopy(k, from, getRow(other) * stride,
                         k.arg32(sweep.widths[array]), other.exists);
   }
-  k.when(k.boolean(arrays.front() == 0) & (k.thread() % kRowCopyLanes == 0),
-         [&] {
-           for (auto [i, other] : llvm::enumerate(others)) {
-             UInt slot = slots.first + i;
-             if (list.needsPositions())
-               getStagePart(tile, 2).asUnits(4).store(
-                   slot, UInt(select(other.exists, other.position, -1)));
-             if (sweep.isTransposed)
-               k.copyAsync(getStagePart(tile, 3).asUnits(8) + slot,
-                           k.input(sweep.statistics).asUnits(8) + firstRow +
-                               getRow(other),
-                           other.exists);
-           }
-         });
+  k.when(k.thread() % kRowCopyLanes == 0, [&] {
+    for (auto [i, other] : llvm::enumerate(others)) {
+      UInt slot = slots.first + i;
+      if (list.needsPositions())
+        getStagePart(tile, 2).asUnits(4).store(
+            slot, UInt(select(other.exists, other.position, -1)));
+      if (sweep.isTransposed)
+        k.copyAsync(getStagePart(tile, 3).asUnits(8) + slot,
+                    k.input(sweep.statistics).asUnits(8) + firstRow +
+                        getRow(other),
+                    other.exists);
+    }
+  });
 }
 
 void TileStream::run(function_ref<void(const Stage &)> body) const {
-  const Int &tiles = list.getTiles();
-  bool alternates = config.stages == 1 && !sweep.isGradient();
-  SmallVector<int> firstArrays = {0, 1};
-  firstArrays.pop_back_n(alternates);
-  auto meet = [&] {
-    k.awaitCopies();
-    k.barrier();
-  };
+  // A step takes one part of a tile.
+  int parts = 2 / config.stages, partSlots = kTileSlots / parts;
+  UInt steps = UInt(list.getTiles()) * parts;
   k.loop<Int>(0, k.arg(sweep.repeats), 1, [&](const Int &repeat) {
     Int firstRow = list.getReader().getFirstOtherRow(repeat);
-    Int zero = tiles.like(0);
-    Var<UInt> current = list.fetch(zero, slots);
-    Var<UInt> next = list.fetch(zero + 1, slots);
+    Var<UInt> fetched = list.fetch(Int(k.u32(0)), getSlots());
+    auto start = [&](const UInt &step) {
+      Int tile(step / parts);
+      list.sparingRegisters([&] {
+        k.when(parts == 1 ? k.boolean(true)
+                          : getSlots().first / partSlots == step % parts,
+               [&] {
+                 k.when(step < steps,
+                        [&] { startCopies(tile, fetched, firstRow); });
+                 fetched = list.fetch(tile + 1, getSlots());
+               });
+      });
+    };
     k.when(repeat > 0, [&] { k.barrier(); });
-    k.when(tiles > 0,
-           [&] { startCopies(zero, current, firstRow, firstArrays); });
-    k.loop<Int>(0, tiles, 1, [&](const Int &tile) {
-      auto startNext = [&] {
-        k.when(tile + 1 < tiles,
-               [&] { startCopies(tile + 1, next, firstRow, firstArrays); });
-        if (alternates)
-          current = next;
-        next = list.fetch(tile + 2, slots);
-      };
-      auto turnToValues = [&] {
-        if (!alternates)
-          return;
-        meet();
-        startNext();
-      };
-      meet();
-      if (config.stages > 1)
-        startNext();
-      if (alternates)
-        startCopies(tile, current, firstRow, 1);
+    start(k.u32(0));
+    k.loop<UInt>(0, steps, 1, [&](const UInt &step) {
+      k.awaitCopies();
+      k.barrier();
+      start(step + 1);
+      Int tile(step / parts);
+      TileList::Slots slots = {parts == 1 ? k.u32(0) : step % parts * partSlots,
+                               partSlots};
       body({{getOthers(tile, 0), getOthers(tile, 1)},
             getStagePart(tile, 3).asUnits(8),
-            list.describe(tile, getStagePart(tile, 2).asUnits(4)),
-            turnToValues});
-      if (config.stages == 1 && !alternates) {
-        k.barrier();
-        startNext();
-      }
+            list.describe(tile, getStagePart(tile, 2).asUnits(4), slots),
+            slots});
     });
   });
 }

@@ -33,15 +33,14 @@ struct TileConfig : TileShape {
   int parkedUnits = 0;
 };
 
-/// A tile that has arrived.
+/// A tile that has arrived, or half of one.
 struct Stage {
   std::array<SharedMatrix, 2> others;
   /// For each slot that is a query.
   Buffer statistics;
   TileMask mask;
-  /// Attention calls this when it has done with the keys and the mask, and
-  /// before it reads the values.
-  function_ref<void()> turnToValues;
+  /// These are the slots that have arrived.
+  TileList::Slots slots;
 };
 
 /// Copies the tiles of a list to shared memory, with all threads.
@@ -53,20 +52,20 @@ public:
   void run(function_ref<void(const Stage &)> body) const;
 
 private:
+  /// Those that this thread helps to copy.
+  TileList::Slots getSlots() const;
   Buffer getStagePart(const Int &tile, int part) const;
   SharedMatrix getOthers(const Int &tile, int array) const {
     return {getStagePart(tile, array), sweep.op.getElementType(),
             config.columns[array]};
   }
-  void startCopies(const Int &tile, const UInt &fetched, const Int &firstRow,
-                   ArrayRef<int> arrays) const;
+  void startCopies(const Int &tile, const UInt &fetched,
+                   const Int &firstRow) const;
 
   const TileList &list;
   Kernel &k;
   const Sweep &sweep;
   const TileConfig &config;
-  /// Those that this thread helps to copy.
-  TileList::Slots slots;
 };
 
 } // namespace mlir::pluck::kernels

@@ -24,12 +24,14 @@ static void consume(const TileList &list, const Ring &ring,
   GroupFactor queries = config.sharesQueries()
                             ? GroupFactor(ring.shareQueries(locate))
                             : GroupFactor(list.loadOwn(0));
+  UInt first = list.k.u32(0);
   TileSoftmax softmax(list, config.columns[1]);
   ring.attend(queries, softmax.getSums(),
               [&](const Ring::Stage &stage, function_ref<SumTile()> await) {
-                TileMask mask = list.describe(stage.tile, stage.positions);
+                TileMask mask = list.describe(stage.tile, stage.positions,
+                                              {first, kTileSlots});
                 SumTile scores = await();
-                softmax.prepare(scores, mask);
+                softmax.prepare(scores, mask, first);
                 return softmax.weigh(scores);
               });
   softmax.finish();

@@ -33,11 +33,12 @@ static void emitForward(const TileList &list, const TileConfig &config) {
   HeldTile queries = holdLast(list, config);
   TileSoftmax softmax(list, config.columns[1]);
   TileStream(list, config).run([&](const Stage &stage) {
-    SumTile scores = queries.multiplyTransposed(stage.others[0], kTileSlots);
-    softmax.prepare(scores, stage.mask);
-    stage.turnToValues();
+    auto [first, count] = stage.slots;
+    SumTile scores =
+        queries.multiplyTransposed(stage.others[0].dropRows(first), count);
+    softmax.prepare(scores, stage.mask, first);
     addProduct(list.k, softmax.getSums(), softmax.weigh(scores),
-               stage.others[1]);
+               stage.others[1].dropRows(first));
   });
   softmax.finish();
 }
@@ -77,6 +78,7 @@ private:
   std::array<SumTile, 2> getStatistics(const Stage &stage,
                                        const UInt &firstSlot);
   void step(const Stage &stage, const UInt &firstSlot);
+  void finish(const TileList &own);
 
   Kernel &k;
   const Sweep &sweep;
@@ -149,19 +151,23 @@ void TileGradient::step(const Stage &stage, const UInt &firstSlot) {
 void TileGradient::emit() {
   TileStream(list, config).run([&](const Stage &stage) {
     // Unrolled, the steps would overlap and spill.
-    k.loop<UInt>(0, k.u32(kTileSlots), stepSlots,
-                 [&](const UInt &slot) { step(stage, slot); });
+    k.loop<UInt>(0, k.u32(stage.slots.count), stepSlots, [&](const UInt &slot) {
+      step(stage, stage.slots.first + slot);
+    });
   });
-  auto all =
-      llvm::concat<Var<Float>>(sums[0][0], sums[0][1], sums[1][0], sums[1][1]);
-  Pred isWhole = list.join(
-      llvm::to_vector_of<Float>(all),
-      [&] {
-        for (Var<Float> &sum : all)
-          sum = 0;
-      },
-      [&](ArrayRef<Float> other) {
-        for (auto [sum, term] : llvm::zip_equal(all, other))
+  list.atEnd([&](const TileList &own) { finish(own); });
+}
+
+void TileGradient::finish(const TileList &own) {
+  std::array rows = {&sums[0][0], &sums[0][1], &sums[1][0], &sums[1][1]};
+  Pred isWhole = own.join(
+      llvm::map_to_vector<4>(rows,
+                             [](Registers<Float> *row) {
+                               return llvm::to_vector_of<Float>(*row);
+                             }),
+      [&](size_t i) { llvm::fill(*rows[i], scale.like(0)); },
+      [&](size_t i, ArrayRef<Float> other) {
+        for (auto [sum, term] : llvm::zip_equal(*rows[i], other))
           sum += term;
       });
   k.when(isWhole, [&] {
@@ -170,8 +176,8 @@ void TileGradient::emit() {
       sum *= getScale(k, sweep);
     for (int array : {0, 1})
       if (sweep.results[array])
-        list.storeOwn(sweep.results[array], array,
-                      array == 0 ? scaled : readTile(getSums(1)));
+        own.storeOwn(sweep.results[array], array,
+                     array == 0 ? scaled : readTile(getSums(1)));
   });
 }
 

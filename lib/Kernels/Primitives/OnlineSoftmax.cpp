@@ -144,6 +144,16 @@ SmallVector<Float> OnlineSoftmax::getState() const {
   return state;
 }
 
+OnlineSoftmax OnlineSoftmax::slice(size_t first, size_t count) const {
+  OnlineSoftmax part(unit,
+                     static_cast<int>(std::min(count, sums.size() - first)));
+  part.peak = peak;
+  part.total = total;
+  for (auto [i, sum] : llvm::enumerate(part.sums))
+    sum = sums[first + i];
+  return part;
+}
+
 void OnlineSoftmax::merge(ArrayRef<Float> state) {
   rescale(max(peak, state[0]));
   Float factor = exp2((state[0] - peak) * unit);

@@ -51,6 +51,8 @@ public:
   SmallVector<Float> getState() const;
   static constexpr int kExtraState = 2;
   void merge(ArrayRef<Float> state);
+  /// The same stream for at most `count` of the columns, from `first` on.
+  OnlineSoftmax slice(size_t first, size_t count) const;
 
   /// Zeros if nothing was added. A `sink` is one more score, in natural units.
   SmallVector<Float> getResult(const std::optional<Float> &sink) const;

@@ -48,8 +48,8 @@ void addTunables(TunableList &list, AttentionPolicy &policy) {
   list.add("tile_stages",
            {&policy.tileStages,
             {1, 2},
-            "The tiles that such a block has room for. With 2, a "
-            "tile loads while the last is used"});
+            "The tiles that such a block has room for. With 1, it "
+            "takes half a tile at a time"});
   list.add("heads_at_once",
            {&policy.headsAtOnce,
             {1, 4, 16, 64},

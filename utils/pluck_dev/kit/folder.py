@@ -90,6 +90,8 @@ def write_kit(
     shapes = [
         replace(s, target=chip) for s in ALL if s.name in names and word in f"{s.name} {s.op}"
     ]
+    on_hopper = plan.SMALL_ON_HOPPER + cases.timed_on_hopper if chip == "sm_90" else []
+    shapes += [s for s in ALL if s.name in on_hopper and word in f"{s.name} {s.op}"]
     ranges = [replace(s, target=chip) for s in cases.ranges if word in f"{s.name} {s.op}"]
     if not shapes + ranges:
         sys.exit(f"dev: no shape matches; there are: {', '.join(sorted(names))}")
@@ -113,7 +115,7 @@ def write_kit(
                 programs.prepare,
                 store,
                 s,
-                s.name in cases.timed,
+                s.name in cases.timed + cases.timed_on_hopper,
                 s.name in cases.swept and variants > 0,
                 with_peers,
             )

@@ -30,10 +30,13 @@ class Cases:
     compiled: list[str]
     swept: list[str]
     ranges: list[Shape]
+    # For sm_90a. Its small shapes are checked in every kit.
+    timed_on_hopper: list[str]
 
 
 _BENCH = [shape.name for shape in BENCH if shape.target == "sm_90"]
-_SMALL = [shape.name for shape in SMALL]
+_SMALL = [shape.name for shape in SMALL if shape.target == "sm_90"]
+SMALL_ON_HOPPER = [shape.name for shape in SMALL if shape.target == "sm_90a"]
 FOR_A_CARD = Cases(
     _SMALL,
     [*_BENCH, *(shape.name for shape in CORNERS)],
@@ -66,6 +69,7 @@ FOR_A_CARD = Cases(
         "decode-latent",
     ],
     [shape for shapes in RANGES.values() for shape in shapes],
+    [shape.name for shape in BENCH if shape.target == "sm_90a"],
 )
 FOR_THE_SIMULATOR = Cases(
     _SMALL,
@@ -80,6 +84,7 @@ FOR_THE_SIMULATOR = Cases(
             for shapes in RANGES.values()
         }.values()
     ),
+    ["hopper-blocks"],
 )
 
 
@@ -143,4 +148,11 @@ def list_jobs(cases: Cases, prepared: list[Prepared], with_libraries: bool) -> l
         jobs += [
             replace(job, subject=f"{tool} {job.subject}") for tool in ("memcheck", "racecheck")
         ]
-    return jobs + builds("profile", cases.timed, 1)
+    jobs += builds("profile", cases.timed, 1) + builds("check-sm_90a", SMALL_ON_HOPPER, 2)
+    for each in among(cases.timed_on_hopper):
+        jobs += builds("time-sm_90a", [each.shape.name])
+        jobs += [
+            Job("time-sm_90a", each.shape.name, x, target="sm_90a")
+            for x in peers.COMPILED.get(each.shape.op, {})
+        ]
+    return jobs

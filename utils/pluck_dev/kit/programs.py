@@ -122,7 +122,8 @@ def prepare(
     store: Store, shape: Shape, is_timed: bool, is_swept: bool, with_libraries: bool
 ) -> Prepared:
     prepared = Prepared(shape)
-    for target in dict.fromkeys([shape.target, "sm_80"]):
+    portable = "sm_90" if shape.target == "sm_90a" else "sm_80"
+    for target in dict.fromkeys([shape.target, portable]):
         for sizes in ("static", "dynamic"):
             build = replace(shape, target=target, is_dynamic=sizes == "dynamic")
             job = Job(
