@@ -36,6 +36,7 @@ config.substitutions += [
     ("%examples", os.path.join(config.pluck_source_dir, "docs", "examples")),
     ("%link_omp", f"-L{config.llvm_lib_dir} -Wl,-rpath,{config.llvm_lib_dir} -lomp -lm"),
     ("%link_sim", f"-L{sim_dir} -lcuda"),
+    ("%nvcc_90a", f"{nvcc.replace('_90', '_90a')} -L{sim_dir}"),
     ("%nvcc", f"{nvcc} -L{sim_dir}"),
     ("%pluck_lib_dir", os.path.join(binary_dir, "lib")),
     ("%python", sys.executable),

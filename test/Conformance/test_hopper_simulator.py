@@ -14,7 +14,8 @@ import triton_programs as programs
 from ml_dtypes import bfloat16
 
 from pluck_dev.bench import peers
-from pluck_harness.compiler import simulator
+from pluck_harness.compiler import compile_function, simulator
+from workloads import SMALL
 
 NAMES = {np.dtype(np.float16): "fp16", np.dtype(bfloat16): "bf16", np.dtype(np.float32): "fp32"}
 
@@ -147,3 +148,13 @@ def test_cutlasss_product():
     assert peers.load(source.stem).multiply(*pointers, 200, 264, 456) == 0
     assert "store of rank 3, swizzle 64" in finish(pointers[-1].value, c)
     assert_close(c, a.astype(float) @ b.astype(float).T, 2**-8)
+
+
+def test_pluck_uses_only_layouts_that_those_programs_use():
+    used = set()
+    for shape in SMALL:
+        if shape.target == "sm_90a":
+            log = compile_function(shape.signature.program, shape.target)(*shape.make_inputs()).log
+            used.update(*(x["layouts"].split("; ") for x in log if "layouts" in x))
+    assert len(used) == 5
+    assert used <= attend(64) | attend(256)

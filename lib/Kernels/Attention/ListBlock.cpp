@@ -23,9 +23,8 @@ namespace mlir::pluck::kernels {
 static constexpr int kInFlight = 8;
 
 /// The blocks that read the same keys are neighbours.
-ListBlock::Place ListBlock::findPlace(Kernel &k, const ListPlan &plan,
-                                      const Int &heads) {
-  Division bundle = k.divide(k.block(), ceilDiv(plan.groupHeads, heads));
+ListBlock::Place ListBlock::findPlace(const UInt &block) const {
+  Division bundle = k.divide(block, ceilDiv(plan.groupHeads, heads));
   Division part = k.divide(bundle.quotient, plan.parts);
   Division query = k.divide(part.quotient, plan.sweep.rows);
   return {Int(query.quotient) * k.arg(plan.groupHeads), Int(query.remainder),
@@ -34,7 +33,8 @@ ListBlock::Place ListBlock::findPlace(Kernel &k, const ListPlan &plan,
 
 ListBlock::ListBlock(Kernel &k, const ListPlan &plan, const Int &heads,
                      const UInt &firstHead, const UInt &slice, int columns)
-    : k(k), plan(plan), sweep(plan.sweep), place(findPlace(k, plan, heads)),
+    : k(k), plan(plan), sweep(plan.sweep), heads(heads),
+      place(findPlace(k.block())),
       reader(k, sweep, place.firstHead, k.getI32Type()), firstHead(firstHead),
       firstColumn(slice * columns),
       empty(k.real(k.getF32Type(), std::numbers::log2e),

@@ -31,8 +31,8 @@ public:
 
   /// One of the warp's 16 rows, numbered across all heads.
   Int getRow(const UInt &inWarp) const {
-    return reader.getOwnRow(place.query) +
-           getHeadInGroup(inWarp) * k.arg(sweep.rows);
+    return (place.firstHead + getHeadInGroup(inWarp)) * k.arg(sweep.rows) +
+           place.query;
   }
   Pred hasRow(const UInt &inWarp) const {
     return getHeadInGroup(inWarp) < k.arg(plan.groupHeads);
@@ -48,6 +48,8 @@ public:
   }
   OnlineSoftmax &getSoftmax(int half) { return softmax[half]; }
   const HeadReader &getReader() const { return reader; }
+  /// Spares the registers that would hold the block's place until now.
+  void findPlaceAgain() { place = findPlace(hideBlock(k)); }
   /// Writes the results if the list has one part, and else the part's state.
   void finish();
 
@@ -59,7 +61,7 @@ private:
     /// The block's first head in its group.
     Int inGroup;
   };
-  static Place findPlace(Kernel &k, const ListPlan &plan, const Int &heads);
+  Place findPlace(const UInt &block) const;
   Int getHeadInGroup(const UInt &inWarp) const {
     return place.inGroup + (firstHead + inWarp).to<Int>(64);
   }
@@ -73,6 +75,7 @@ private:
   Kernel &k;
   const ListPlan &plan;
   const Sweep &sweep;
+  Int heads;
   Place place;
   HeadReader reader;
   UInt firstHead, firstColumn;

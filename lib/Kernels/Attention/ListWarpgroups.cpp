@@ -146,6 +146,7 @@ void ListWarpgroups::emit() {
                   [&](const Ring::Stage &stage, function_ref<SumTile()> await) {
                     return weigh(stage, await());
                   });
+    block.findPlaceAgain();
     block.finish();
   });
 }

@@ -28,7 +28,7 @@
 
 namespace mlir::pluck::kernels {
 
-static constexpr int kProducerRegisters = 72;
+static constexpr int kProducerRegisters = 56;
 /// The block's barriers. There is one of each kind for each consumer.
 static constexpr int kTurnBarrier = 1, kQueriesBarrier = 3;
 
@@ -151,36 +151,43 @@ void Ring::gather(const Stage &stage, const UInt &firstSlot,
   arrive(getMBarrier(stage.number, /*isFull=*/true));
 }
 
-void Ring::produce(const HeadReader &reader, FindKeys findKeys) const {
+void Ring::fill(const Int &tile, const UInt &parity, const HeadReader &reader,
+                FindKeys findKeys) const {
   UInt warp = k.warp() % kGroupWarps, number = warp / config.getStageWarps();
   UInt firstSlot = warp % config.getStageWarps() * config.getWarpSlots();
   int count = config.getWarpSlots() / kWarpSize;
   UInt inRun = k.lane() * count;
+  SmallVector<Int> keys = findKeys(tile, firstSlot + inRun, count);
+  Int first(shuffle(UInt(keys.front()), 0));
+  Pred isRun = k.boolean(!source.maps.empty()) & (first >= 0);
+  for (const TensorMap &map : source.maps)
+    isRun &= k.flag(map.exists());
+  for (auto [i, key] : llvm::enumerate(keys))
+    isRun &= key == first + Int(inRun) + i;
+  Pred isScattered = isRun.known() == 0 ? k.boolean(true) : anyLane(!isRun);
+
+  Stage stage = getStage(tile, number);
+  await(getMBarrier(number, /*isFull=*/false), parity);
+
+  (stage.positions + firstSlot + inRun)
+      .asUnits(4 * count)
+      .store(pack(llvm::to_vector_of<UInt>(keys)));
+  k.syncWarp();
+  k.when(
+      isScattered, [&] { gather(stage, firstSlot, reader); },
+      [&] { copyRun(stage, firstSlot, first, reader); });
+}
+
+void Ring::produce(const HeadReader &reader, FindKeys findKeys) const {
+  Int first(k.warp() % kGroupWarps / config.getStageWarps());
   // A new mbarrier counts as having ended a phase of parity 1.
   Var<UInt> parity = k.u32(1);
-  k.loop<Int>(select(number < config.stages, Int(number), tiles), tiles,
-              config.stages, [&](const Int &tile) {
-                SmallVector<Int> keys =
-                    findKeys(tile, firstSlot + inRun, count);
-                Int first(shuffle(UInt(keys.front()), 0));
-                Pred isRun = k.boolean(!source.maps.empty()) & (first >= 0);
-                for (const TensorMap &map : source.maps)
-                  isRun &= k.flag(map.exists());
-                for (auto [i, key] : llvm::enumerate(keys))
-                  isRun &= key == first + Int(inRun) + i;
-                Pred isScattered =
-                    isRun.known() == 0 ? k.boolean(true) : anyLane(!isRun);
-
-                Stage stage = getStage(tile, number);
-                await(getMBarrier(number, /*isFull=*/false), parity);
+  k.loop<Int>(select(first < config.stages, first, tiles), tiles, config.stages,
+              [&](const Int &tile) {
+                auto body = [&] { fill(tile, parity, reader, findKeys); };
+                // A producer has no registers for the addresses of many panels.
+                config.sharesQueries() ? k.withoutHoisting(body) : body();
                 parity = parity ^ 1;
-                (stage.positions + firstSlot + inRun)
-                    .asUnits(4 * count)
-                    .store(pack(llvm::to_vector_of<UInt>(keys)));
-                k.syncWarp();
-                k.when(
-                    isScattered, [&] { gather(stage, firstSlot, reader); },
-                    [&] { copyRun(stage, firstSlot, first, reader); });
               });
 }
 

@@ -127,6 +127,8 @@ private:
                const HeadReader &reader) const;
   void gather(const Stage &stage, const UInt &firstSlot,
               const HeadReader &reader) const;
+  void fill(const Int &tile, const UInt &parity, const HeadReader &reader,
+            FindKeys findKeys) const;
   void produce(const HeadReader &reader, FindKeys findKeys) const;
 
   Kernel &k;

@@ -281,6 +281,12 @@ std::optional<Float> loadSink(Kernel &k, const AttentionOperands &op,
       k.getF32Type());
 }
 
+// The rows of 2^32 blocks would fit no card's memory.
+UInt hideBlock(Kernel &k) {
+  return emitInstruction("mov.b32 $0, $1", k.getI32Type(), k.block().to(32))
+      .to(64);
+}
+
 Float getScale(Kernel &k, const Sweep &sweep, double factor) {
   Type type = getSumType(sweep.op.getElementType());
   if (sweep.op.scale)

@@ -191,6 +191,9 @@ Int countMaskThreads(Host &host, const Sweep &sweep);
 std::optional<Float> loadSink(Kernel &k, const AttentionOperands &op,
                               const Int &query);
 
+/// The block's number, in a form from which LLVM computes everything anew.
+UInt hideBlock(Kernel &k);
+
 /// The factor on the scores, times `factor`.
 Float getScale(Kernel &k, const Sweep &sweep, double factor = 1);
 

@@ -55,13 +55,8 @@ TileList::TileList(Kernel &k, const Sweep &sweep, const Cuts &cuts,
 void TileList::atEnd(function_ref<void(const TileList &)> body) const {
   if (!shape.isTight(sweep))
     return body(*this);
-  k.withoutHoisting([&] {
-    // The rows of 2^32 blocks would fit no card's memory.
-    UInt block =
-        emitInstruction("mov.b32 $0, $1", k.getI32Type(), k.block().to(32))
-            .to(64);
-    body(TileList(k, sweep, cuts, shape, block));
-  });
+  k.withoutHoisting(
+      [&] { body(TileList(k, sweep, cuts, shape, hideBlock(k))); });
 }
 
 void TileList::whenMine(function_ref<void()> body) const {

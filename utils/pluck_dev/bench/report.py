@@ -196,10 +196,18 @@ def tables(rows: list[Row]) -> str:
         "is each request's keys and values once, with q and the result. "
         "[The next section](#over-each-ops-range) defines the cost.",
     )
-    columns = {"launches": 0, "traffic": 3, "per_entry": 2, "mma_share": 3}
+    columns = {"launches": 0, "traffic": 3, "per_entry": 3, "mma_share": 3, "wgmma_share": 0}
     attention = _table(
         "Attention",
-        ["Name", "Shape", "Launches", "Traffic", "Instructions per entry", "Share of mma"],
+        [
+            "Name",
+            "Shape",
+            "Launches",
+            "Traffic",
+            "Instructions per entry",
+            "Share of mma",
+            "Of that, wgmma",
+        ],
         [
             [r["name"], r["shape"], *(_figure(r, *d) for d in columns.items())]
             for r in rows
@@ -208,7 +216,8 @@ def tables(rows: list[Row]) -> str:
         "A shape gives the batch, the query heads on the key heads, the length and the head size, "
         "and the room in the pattern. The share of mma is the part of all warp instructions that "
         "runs on tensor cores. Traffic can be below 1 here, because attention's baseline is not a "
-        "lower bound.",
+        "lower bound. The shapes named hopper are compiled for sm_90a, and attention-wide for "
+        "sm_80.",
     ) + _table(
         "Attention's gradient",
         ["Name", "Gradient", "Transposition"],
@@ -218,8 +227,7 @@ def tables(rows: list[Row]) -> str:
             if "gradient" in r
         ],
         "Both figures are warp instructions, as a multiple of the forward op's. The transposition "
-        "is the sort and the offsets that make the transposed pattern, and the gradient's figure "
-        "leaves it out.",
+        "is all that makes the transposed pattern, and the gradient's figure leaves it out.",
     )
     resources = _table(
         "Registers, occupancy and balance",
