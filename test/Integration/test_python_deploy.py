@@ -1,6 +1,7 @@
 """The Python package without its compiler, and with a tuning."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -80,3 +81,16 @@ def test_a_tuning_is_part_of_the_caches_key(run, tmp_path):
     (tmp_path / "t.json").write_text('{"top_k.nothing": 1}')
     assert "t.json: there is no tunable 'top_k.nothing'" in run(ON_THE_GPU, PLUCK_TUNING="t.json")
     assert "cannot read the file of PLUCK_TUNING" in run(ON_THE_GPU, PLUCK_TUNING="missing.json")
+
+
+def test_a_target_for_one_chip_is_taken_only_by_name(run, tmp_path):
+    def list_targets():
+        code = b"".join(path.read_bytes() for path in tmp_path.rglob("*.so"))
+        return set(re.findall(rb"\.target (\w+)", code))
+
+    assert run(ON_THE_GPU).startswith("[[1 2]]")
+    assert list_targets() == {b"sm_90"}
+    assert run(ON_THE_GPU, PLUCK_TARGET="sm_90a").startswith("[[1 2]]")
+    assert list_targets() == {b"sm_90", b"sm_90a"}
+    refusal = run(ON_THE_GPU, PLUCK_TARGET="sm_90a", PLUCK_SIM_CHIP="sm_100")
+    assert "on a GPU of sm_100, but found 'sm_90a'" in refusal
