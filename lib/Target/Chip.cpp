@@ -13,7 +13,7 @@
 using namespace mlir::pluck;
 
 // PTX runs on every later chip too, and sm_86, sm_89 and sm_120 give a block
-// only 99 KB. So only a target for one chip alone may count on more.
+// only 99 KB. So only the kernels with `wgmma` count on more.
 static constexpr int kPortableShared = 99 * 1024;
 
 static constexpr Chip kChips[] = {
@@ -21,7 +21,7 @@ static constexpr Chip kChips[] = {
     {"sm_86", "+ptx80", kPortableShared, false, false},
     {"sm_89", "+ptx80", kPortableShared, false, false},
     {"sm_90", "+ptx80", kPortableShared, true, true},
-    {"sm_90a", "+ptx80", 227 * 1024, true, true, true},
+    {"sm_90a", "+ptx80", kPortableShared, true, true, true},
     {"sm_100", "+ptx86", kPortableShared, true, true},
     {"sm_120", "+ptx87", kPortableShared, true, true},
 };

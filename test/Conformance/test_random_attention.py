@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import checks
+import tunings
 from patterns import from_lists, heads
 from pluck_dev.bench.measure import assemble
 from pluck_harness.compiler import compile_function, simulator
@@ -15,9 +16,13 @@ WIDTHS = [(64, 64), (128, 128), (256, 256), (192, 128), (40, 72), (136, 8), (8, 
 
 
 @pytest.fixture
-def _assembled(monkeypatch):
+def _assembled(monkeypatch, seed):
+    """Half of the seeds have a random tuning."""
+    tuning = tunings.draw("attention", seed) if seed % 8 >= 4 else {}
+    flags = tuple(f"--tune={key}={value}" for key, value in tuning.items())
+
     def compile_and_assemble(text, target):
-        function = compile_function(text, target)
+        function = compile_function(text, target, flags=flags)
         kernels = assemble(function.folder / "prog.ptx", target)
         spills = {name: spilled for name, (_, spilled) in kernels.items() if "warpgroups" in name}
         # With `attn_mask` and dynamic sizes, a few registers may spill.

@@ -99,3 +99,15 @@ def test_a_prefetch_is_no_traffic_but_must_stay_in_its_buffer():
     assert launch(prefetch.format(8192))[0]["global_bytes"] == 0
     with pytest.raises(DriverError, match="out of bounds"):
         launch(prefetch.format(8208))
+
+
+def test_static_shared_memory_is_padded_for_every_dynamic_array_of_the_module():
+    """ptxas reports 1024 bytes for this kernel."""
+    text = b""".version 8.0
+    .target sm_90
+    .address_size 64
+    .extern .shared .align 1024 .b8 unused[];
+    .visible .entry k() { .shared .b32 word; st.volatile.shared.b32 [word], 1; ret; }"""
+    sim, static_bytes = simulator(), 1
+    kernel = sim.create("cuModuleGetFunction", sim.create("cuModuleLoadData", text), b"k")
+    assert sim.create("cuFuncGetAttribute", static_bytes, kernel) == 1024

@@ -91,7 +91,9 @@ def step(tables: Sequence[Table], rate: float, eps: float = 1e-10) -> str:
 
     After the tables it takes the gradient of their concatenation, which is a matrix.
     """
-    grad, results, in_place = _join(tables, 1), {}, []
+    grad = _join(tables, 1)
+    results: dict[str, Type] = {}
+    in_place: list[str] = []
     lines = ["%column0 = arith.constant 0 : index", "%one = arith.constant 1 : index"]
     lines.append(f"%bags = tensor.dim %grad, %column0 : {grad}")
     for i, t in enumerate(tables):

@@ -148,7 +148,7 @@ _WIDE = replace(
     target="sm_80",
     simulated=(1, 2, 1, 2048, 256, 32 * 16),
 )
-_STEP_BUDGETS = {_LONGFORMER.name: {"transposition": 1}}
+_STEP_BUDGETS: dict[str, dict[str, float]] = {_LONGFORMER.name: {"transposition": 1}}
 _ON_WGMMA = {"wgmma_share": 1, "per_entry": 0.3}
 
 

@@ -28,6 +28,7 @@
 
 namespace mlir::pluck::kernels {
 
+static constexpr int kMultiprocessorBytes = 228 * 1024;
 static constexpr int kProducerRegisters = 56;
 /// The block's barriers. There is one of each kind for each consumer.
 static constexpr int kTurnBarrier = 1, kQueriesBarrier = 3;
@@ -40,7 +41,7 @@ RingConfig::RingConfig(const Host &host, std::array<int, 2> widths,
       stages(host.getPolicies().attention.ringStages),
       resident(consumers == 1 && !sharesQueries() ? 2 : 1) {
   // The driver takes 1 KiB of each block.
-  while (resident * (getBytes() + 1024) > host.getChip().maxSharedBytes + 1024)
+  while (resident * (getBytes() + 1024) > kMultiprocessorBytes)
     --stages;
   PLUCK_ASSERT(stages >= 2, "a ring needs room for two tiles");
 }

@@ -281,10 +281,12 @@ std::optional<Float> loadSink(Kernel &k, const AttentionOperands &op,
       k.getF32Type());
 }
 
-// The rows of 2^32 blocks would fit no card's memory.
+// A grid's first block is a multiple of 2^30, which is the most that it has. As
+// a sum, ptxas would keep the number from the kernel's start.
 UInt hideBlock(Kernel &k) {
-  return emitInstruction("mov.b32 $0, $1", k.getI32Type(), k.block().to(32))
-      .to(64);
+  UInt inGrid = UInt(k, gpu::BlockIdOp::create(k, gpu::Dimension::x)).to(64);
+  return emitInstruction("or.b64 $0, $1, $2", k.getI64Type(),
+                         {k.block() - inGrid, inGrid});
 }
 
 Float getScale(Kernel &k, const Sweep &sweep, double factor) {

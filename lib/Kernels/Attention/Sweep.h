@@ -191,7 +191,8 @@ Int countMaskThreads(Host &host, const Sweep &sweep);
 std::optional<Float> loadSink(Kernel &k, const AttentionOperands &op,
                               const Int &query);
 
-/// The block's number, in a form from which LLVM computes everything anew.
+/// The block's number, in a form from which the compilers compute everything
+/// anew.
 UInt hideBlock(Kernel &k);
 
 /// The factor on the scores, times `factor`.

@@ -83,6 +83,9 @@ Decoder::Decoder(const Module &module,
 }
 
 void Decoder::declare(Names &names, const Declaration &declaration) {
+  // As ptxas does, whether or not this kernel uses it.
+  if (declaration.space == Space::Shared && declaration.isUnsized)
+    dynamicAlignment = std::max(dynamicAlignment, declaration.alignment);
   if (declaration.isFamily)
     names.families.insert(declaration.name);
   else if (declaration.space == Space::Register)
@@ -141,10 +144,8 @@ Register Decoder::getRegister(Names &names, const Term &term,
   if (symbol->space == Space::Register)
     return symbol->value;
   if (const Declaration *shared = symbol->unplaced) {
-    if (shared->isUnsized) {
-      dynamicAlignment = std::max(dynamicAlignment, shared->alignment);
+    if (shared->isUnsized)
       return intern(dynamicShared, term.number, program);
-    }
     if (!sharedPlaces.contains(shared))
       sharedPlaces[shared] = place(program.staticSharedBytes, *shared);
     symbol->value = sharedPlaces[shared];

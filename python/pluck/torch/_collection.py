@@ -93,10 +93,7 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 def _give_sparse_gradients(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
     tables, ids, starts, _ = _split(ctx.saved_tensors, len(ctx.saved_tensors) // 3)
     found = _find_gradients(tables, grad, ids, starts, ctx.mode)
-    gradients = [
-        to_sparse(found[3 * i], found[3 * i + 1], found[3 * i + 2], table.shape)
-        for i, table in enumerate(tables)
-    ]
+    gradients = [to_sparse(found[3 * i : 3 * i + 3], table.shape) for i, table in enumerate(tables)]
     return gradients, [None] * len(ids), [None] * len(starts), None
 
 

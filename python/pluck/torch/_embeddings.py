@@ -22,8 +22,9 @@ def _look_up(table: Tensor, a: Arguments) -> Tensor:
     return ops.embedding_lookup(table, a.ids, 0 if a.offset is None else a.offset)
 
 
-def to_sparse(rows: Tensor, sums: Tensor, count: Tensor, shape: torch.Size) -> Tensor:
+def to_sparse(results: Sequence[Tensor], shape: torch.Size) -> Tensor:
     """The results of a sparse gradient, as PyTorch's sparse tensor."""
+    rows, sums, count = results
     # A tracer must be told what it cannot read from the data.
     used = count.item()
     torch._check(used >= 0)
@@ -64,7 +65,7 @@ class Lookup(Derivatives):
         arguments = (grads[0], a.ids, shape[0], a.offset, a.padding_idx, a.scale_grad_by_freq)
         if not a.sparse:
             return {"table": ops.embedding_lookup_grad(*arguments)}
-        return {"table": to_sparse(*ops.embedding_lookup_sparse_grad(*arguments), shape)}
+        return {"table": to_sparse(ops.embedding_lookup_sparse_grad(*arguments), shape)}
 
 
 class Bag(Derivatives):
@@ -81,7 +82,7 @@ class Bag(Derivatives):
             clauses = (a.mode, a.weights, a.table if a.mode == "max" else None, *left_out)
             arguments = (grads[0], *ids, a.table.shape[0], *clauses, a.scale_grad_by_freq)
             found["table"] = (
-                to_sparse(*ops.embedding_bag_sparse_grad(*arguments), a.table.shape)
+                to_sparse(ops.embedding_bag_sparse_grad(*arguments), a.table.shape)
                 if a.sparse
                 else ops.embedding_bag_grad(*arguments)
             )

@@ -2,8 +2,8 @@
 // and two that multiply. A is [m, k] and B is [n, k], in bf16.
 
 #include "cutlass/cutlass.h"
-#include "cutlass/epilogue/collective/default_epilogue.hpp"
 #include "cutlass/epilogue/collective/collective_builder.hpp"
+#include "cutlass/epilogue/collective/default_epilogue.hpp"
 #include "cutlass/gemm/collective/collective_builder.hpp"
 #include "cutlass/gemm/device/gemm_universal_adapter.h"
 #include "cutlass/gemm/kernel/gemm_universal.hpp"
