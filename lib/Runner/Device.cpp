@@ -195,7 +195,7 @@ llvm::json::Object GPU::takeCounters() {
   llvm::json::Value log = llvm::cantFail(llvm::json::parse(findTakeLog()()));
   llvm::json::Object counters{{"launches", log.getAsArray()->size()}};
   for (StringRef name : {"global_bytes", "host_bytes", "warp_instructions",
-                         "mma_instructions", "blocks"}) {
+                         "mma_instructions", "wgmma_instructions", "blocks"}) {
     int64_t total = 0;
     for (const llvm::json::Value &launch : *log.getAsArray()) {
       int64_t count = launch.getAsObject()->getInteger(name).value_or(0);

@@ -243,3 +243,10 @@ def test_a_pattern_whose_rows_all_have_tiles_is_transposed_without_a_sort(repeat
     inputs = heads(rng, "bf16", 200, 230, counts=(1, 2, 1))
     outcome = checks.attention_grad(GPU, *inputs, offsets, columns, static=True)
     assert any(x["shared_accesses"] for x in outcome.log if "sort" in x["name"]) == repeats
+
+
+def test_a_few_long_rows_are_spread_over_the_chip():
+    inputs = heads(np.random.default_rng(15), "bf16", 30, 4000, 8)
+    outcome = checks.attention(GPU, *inputs, *from_lists([range(63)]), block=64, static=True)
+    tiles = outcome.log[-1]
+    assert tiles["most_instructions_in_block"] < tiles["warp_instructions"] / 4

@@ -6,10 +6,11 @@
 //===----------------------------------------------------------------------===//
 //
 // A block takes a pattern. It finds the length from which lists are cut: a
-// little under one and a half times the mean, or more if the helpers would not
-// suffice. There is a helper for every four groups, so that no piece has twice
-// the mean of all blocks. The pieces of a list are equally long, and depend
-// only on the pattern. Which helpers take them does not matter.
+// little under twice the mean of all blocks, or more if the helpers would not
+// suffice. There is a helper for every four groups, or if the groups would
+// leave most of the chip idle, enough to fill it. The pieces of a list are
+// equally long, and depend only on the pattern and the sizes. Which helpers
+// take them does not matter.
 //
 // Each warp of a piece writes its state, and counts its arrival. The last one
 // merges all states in order, so the result does not depend on the schedule.
@@ -28,6 +29,8 @@ namespace mlir::pluck::kernels {
 static constexpr int kThreads = 256, kGroupsPerHelper = 4;
 /// A shorter piece would cost more to merge than it saves.
 static constexpr int kFewestSteps = 4;
+/// From this mean length on, groups that are too few for the chip are all cut.
+static constexpr int kLongSteps = 32;
 /// Short parts of a state share a loop, up to this many numbers.
 static constexpr size_t kMostInFlight = 40;
 
@@ -41,12 +44,18 @@ Cuts::Cuts(Host &host, const Sweep &sweep, const TilePlan *plan,
   Int longest = ceilDiv(sweep.merged * sweep.positions, getGroupRows());
   Int all = plan ? sweep.entries / (kTileSlots * kTileSlots) : sweep.entries;
   Int mean = all / max(groups, 1);
-  Pred isMade = wanted &
-                (longest > 2 * max(mean, kFewestSteps * getStepEntries())) &
-                (groups > 2) &
-                (all <= longest * (policy.cutLoad * policy.multiprocessors) /
-                            max(sweep.getHeads(), 1));
-  helpers = select(isMade, ceilDiv(groups, kGroupsPerHelper), 0);
+  Int heads = max(sweep.getHeads(), 1);
+  Pred mayBeUneven =
+      (longest > 2 * max(mean, kFewestSteps * getStepEntries())) &
+      (groups > 2) &
+      (all <= longest * (policy.cutLoad * policy.multiprocessors) / heads);
+  Int room = policy.multiprocessors / heads;
+  Pred areFew = (4 * groups <= room) & (mean >= kLongSteps * getStepEntries());
+  Pred isMade = wanted & (mayBeUneven | areFew);
+  Int toFill =
+      min(2 * room - groups, groups * roughSqrt(mean / getStepEntries()));
+  helpers = select(
+      isMade, select(areFew, toFill, ceilDiv(groups, kGroupsPerHelper)), 0);
 
   Int columns =
       ceilPowerOfTwo(max(max(sweep.widths[0], sweep.widths[1]), kTileSlots));
@@ -79,8 +88,8 @@ void Cuts::cutPattern(Kernel &k) const {
     return blockReduce(k, {{sum, warpReduceSum}}).front();
   };
   UInt all = sumOverGroups([](const UInt &steps) { return steps; });
-  Var<UInt> most =
-      max((all.to(64) * 29 / (count.to(64) * 20)).to(32), kFewestSteps);
+  Var<UInt> most = max((all.to(64) * 29 / ((count + room).to(64) * 16)).to(32),
+                       kFewestSteps);
   auto countHelpers = [&](const UInt &steps) {
     return (max(steps, 1) - 1) / most;
   };

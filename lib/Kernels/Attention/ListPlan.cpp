@@ -86,7 +86,10 @@ ListPlan::ListPlan(Host &host, const Sweep &sweep)
                    length * keyBytes / max(kKeysOverStates * stateBytes, 1));
   wanted = clamp(
       max(select(suitsWarpgroups, 1, wanted), policy.multiprocessors / uncut),
-      1, max(length / policy.listMinPart, 1));
+      1,
+      max(length /
+              (policy.listMinPart * select(suitsWarpgroups, length.like(2), 1)),
+          1));
   partLength = roundUp(max(ceilDiv(length, wanted), 1), kListSlots);
   parts = max(ceilDiv(length, partLength), 1);
   keys = host.scratch(

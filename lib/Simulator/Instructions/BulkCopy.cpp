@@ -184,7 +184,7 @@ void BulkCopy::run() {
 }
 
 /// A warp's stores form groups together. Those of the last `n` may go on.
-static void runWait(Warp &warp, const Instruction &instruction, Mask) {
+static void awaitStores(Warp &warp, const Instruction &instruction, Mask) {
   Time spared = warp.rows[instruction.sources[0]][0];
   warp.asyncClock.ended[Agent::kFirstStorer + warp.number] =
       warp.committedStores - std::min(spared, warp.committedStores);
@@ -198,7 +198,7 @@ Handler decodeBulkCopy(Opcode &opcode, Instruction &instruction) {
         [](Warp &warp, const Instruction &, Mask) { ++warp.committedStores; };
   if (opcode.take("wait_group")) {
     opcode.take("read");
-    return runWait;
+    return awaitStores;
   }
   unsigned rank = 0;
   if (opcode.take("tensor")) {

@@ -121,7 +121,7 @@ static void runArrive(Warp &warp, const Instruction &instruction, Mask lanes) {
 }
 
 /// A phase is named by its parity, or by what an arrival in it gave.
-static void runWait(Warp &warp, const Instruction &instruction, Mask lanes) {
+static void awaitPhase(Warp &warp, const Instruction &instruction, Mask lanes) {
   Mask passing = 0;
   forEachLane(lanes, [&](unsigned lane) {
     const MBarrier &barrier = findMBarrier(warp, lane, instruction,
@@ -145,7 +145,7 @@ bool timeOut(Warp &warp) {
   bool isAny = false;
   for (Path &path : warp.paths)
     if (path.state == Path::Awaiting &&
-        warp.launch->program->code[path.pc].run == runWait) {
+        warp.launch->program->code[path.pc].run == awaitPhase) {
       path = {path.pc + 1, path.lanes};
       isAny = true;
     }
@@ -161,7 +161,7 @@ Handler decodeMBarrier(Opcode &opcode, Instruction &instruction) {
           opcode.takeOneOf({"try_wait", "test_wait"})) {
     opcode.take("parity");
     instruction.flow = kind == 0 ? Flow::Await : Flow::Poll;
-    return instruction.sourceCount >= 2 ? runWait : nullptr;
+    return instruction.sourceCount >= 2 ? awaitPhase : nullptr;
   }
   instruction.variant = (opcode.take("arrive") ? kArrives : 0) |
                         (opcode.take("expect_tx") ? kExpects : 0);

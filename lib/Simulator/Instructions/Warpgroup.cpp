@@ -202,13 +202,14 @@ static std::span<Warp> getWarpgroup(Warp &warp, const Instruction &instruction,
   return std::span(warp.block->warps).subspan(first, kGroupWarps);
 }
 
-static void runCommit(Warp &warp, const Instruction &, Mask) {
+static void commitProducts(Warp &warp, const Instruction &, Mask) {
   ++warp.products.committed;
   warp.products.groupEnds.push_back(warp.products.end);
   wake(*warp.block);
 }
 
-static void runWait(Warp &warp, const Instruction &instruction, Mask lanes) {
+static void awaitProducts(Warp &warp, const Instruction &instruction,
+                          Mask lanes) {
   Products &products = warp.products;
   Time spared = warp.rows[instruction.sources[0]][0];
   Time wanted = products.committed - std::min(spared, products.committed);
@@ -274,11 +275,11 @@ Handler decodeWarpgroup(Opcode &opcode, Instruction &instruction) {
   if (!opcode.is("wgmma"))
     return nullptr;
   if (opcode.take("wait_group"))
-    return runWait;
+    return awaitProducts;
   instruction.flow = Flow::Collective;
   instruction.variant = kWholeWarp;
   if (opcode.take("commit_group"))
-    return runCommit;
+    return commitProducts;
   if (opcode.take("fence"))
     return
         [](Warp &warp, const Instruction &, Mask) { ++warp.products.fences; };

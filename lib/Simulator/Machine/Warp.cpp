@@ -26,6 +26,8 @@ static std::map<std::string, Special> makeSpecials() {
   };
   std::map<std::string, Special> specials = {
       {"%laneid", [](const Warp &, unsigned lane) { return lane; }},
+      // No time passes, so a wait that gives up after a while never does.
+      {"%globaltimer", [](const Warp &, unsigned) { return 0; }},
       {"%warpid", [](const Warp &warp, unsigned) { return warp.number; }},
       {"%lanemask_eq", [](const Warp &, unsigned lane) { return 1U << lane; }},
       {"%lanemask_lt",
