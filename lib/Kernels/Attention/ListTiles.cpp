@@ -147,8 +147,9 @@ void ListKernel::addTile(const FactorTile &queries, const UInt &stage,
     addShares(scores);
   for (int half : {0, 1}) {
     Registers<Float> weights(scores[half].size(), scores[half][0].like(0));
-    k.when(k.flag(plan.groupHeads > half * kTileRows / 2) |
-               k.boolean(half == 0),
+    // Wide heads mostly come in large groups, for which the test is a loss.
+    bool maySkip = half == 1 && (config.slices == 1 || plan.groupHeads.known());
+    k.when(maySkip ? k.flag(plan.groupHeads > kTileRows / 2) : k.boolean(true),
            [&] {
              llvm::copy(block.weigh(half, scores[half], left), weights.begin());
            });
