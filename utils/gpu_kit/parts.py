@@ -68,7 +68,8 @@ def check(device: Device, job: Job) -> Result:
 def repeat(device: Device, job: Job) -> Result:
     """The same bits from further calls, from two streams at once, and from a graph."""
     program, case = Program(device, job.shape, job.program), _case(device, job)
-    (call, first), *others = (program.bind(case.copy_inputs()) for _ in range(4))
+    copies = [case.copy_inputs() for _ in range(4)]
+    (call, first), *others = map(program.bind, copies)
     call()
     program.check()
     streams = [device.new_stream() for _ in range(2)]
@@ -76,9 +77,12 @@ def repeat(device: Device, job: Job) -> Result:
         others[2][0](streams[0])
     for _ in range(1 if device.is_simulator else 20):
         # Work that the capture ran at once, on another stream, is lost here.
-        for _call, results in others:
+        for inputs, (_call, results) in zip(copies[1:], others, strict=True):
             for result in results:
                 result.fill_(77)
+            # A result in place is an input too.
+            for copy, original in zip(inputs, case.inputs, strict=True):
+                copy.copy_(original)
         device.synchronize()
         for (other, _results), stream in zip(others, streams, strict=False):
             other(stream)
