@@ -56,11 +56,13 @@ def _table_ops(
     )
     positions = torch.arange(len(ids), device=ids.device)
     last = positions.new_full([len(table)], -1).scatter_reduce(0, ids.long(), positions, "amax")
+    summed = torch.zeros_like(table).index_add(0, ids, values)
     return [
         *torch.autograd.grad([largest, sums], [leaf, weights], [grad, grad]),
         torch.embedding_renorm_(table.clone(), ids, 1.0, 2.0),
         torch.where(last[:, None] < 0, table, values[last]),
-        table.index_add(0, ids, values),
+        table + summed,
+        table - 0.5 * summed / (torch.hypot(table, summed) + 1e-10),
     ]
 
 

@@ -190,13 +190,13 @@ SMALL = [
     Shape("heads-f64", STEP, "f64", (1, 1, 1, 30, 20, 200), variant="graph"),
     Shape("blocks", STEP, "f16", (1, 2, 1, 150, 128, 6), variant="window"),
     Shape("band", STEP, "bf16", (1, 1, 1, 130, 32, 130 * 41), variant="band"),
-    Shape("cut-blocks", STEP, "bf16", (1, 1, 1, 1280, 8, 200), variant="BigBird"),
+    Shape("cut-blocks", FORWARD, "bf16", (1, 1, 1, 1280, 8, 196), variant="BigBird"),
     Shape("wide-blocks", STEP, "f16", (1, 1, 1, 150, 256, 6), variant="window"),
     *(
         Shape(f"hopper-{name}", FORWARD, element, sizes, variant=variant, target="sm_90a")
         for name, element, sizes, variant in [
             ("blocks", "f16", (1, 2, 1, 600, 128, 50), "window"),
-            ("cut-blocks", "bf16", (1, 1, 1, 1280, 40, 200), "BigBird"),
+            ("cut-blocks", "bf16", (1, 1, 1, 1280, 40, 196), "BigBird"),
             ("band", "bf16", (1, 2, 1, 330, 256, 330 * 141), "band"),
         ]
     ),

@@ -83,11 +83,14 @@ def _make_lookup_grad(shape: Shape, source: Source, grad: Type, ids: Type) -> li
 
 
 def _sign_table_ops(s: Shape, rows: int, width: int, bags: int, size: int) -> Signature:
-    """The remaining ops on a table, side by side. It is for checks, not for times."""
+    """The remaining ops on a table, side by side. It is for checks, not for times.
+
+    The sparse gradient feeds two updates, so it is fused into neither.
+    """
     table, ids, offsets = s.tensor(rows, width), i32(bags * size), i32(bags + 1)
     grad, values = s.tensor(bags, width), s.tensor(bags * size, width)
     weights = s.tensor(bags * size)
-    results = f"{table}, {weights}, {table}, {table}, {table}"
+    results = f"{table}, {weights}, {table}, {table}, {table}, {table}"
     program = f"""func.func @f(%t: {table}, %i: {ids}, %o: {offsets}, %g: {grad}, %v: {values})
     -> ({results}) {{
   %0 = pluck.embedding_bag_grad %g, %i, %o rows({rows}) mode(max) table(%t : {table})
@@ -99,7 +102,10 @@ def _sign_table_ops(s: Shape, rows: int, width: int, bags: int, size: int) -> Si
   %rows, %d, %n = pluck.embedding_lookup_sparse_grad %v, %i rows({rows})
       : {values}, {ids} -> {ids}, {values}, tensor<i64>
   %4 = pluck.embedding_update %t, %rows, %d mode(add) : {table}, {ids}, {values} -> {table}
-  return %0, %1, %2, %3, %4 : {results}
+  %squares = arith.mulf %t, %t : {table}
+  %5, %sums = pluck.embedding_adagrad %t, %squares, %rows, %d rate(0.5)
+      : {table}, {table}, {ids}, {values} -> {table}, {table}
+  return %0, %1, %2, %3, %4, %5 : {results}
 }}
 """
     return s.sign(program, [table, ids, offsets, grad, values], 1024, "")
