@@ -25,9 +25,9 @@ SHARES = {
     "python": 50,
     "repeat": 50,
     "large": 90,
-    "time-range": 300,
+    "time-range": 230,
     "time-compiled": 270,
-    "sweep": 330,
+    "sweep": 260,
     "sanitize": 120,
     "profile": 90,
     # Last, since a fault in this target's waits could hang the card.
