@@ -35,7 +35,8 @@ double decodeFloatBits(uint64_t bits, Type type) {
   return bits & 0x8000 ? -magnitude : magnitude;
 }
 
-static long double roundToInteger(long double value, Rounding rounding) {
+template <typename Real>
+static Real roundToInteger(Real value, Rounding rounding) {
   switch (rounding) {
   case Rounding::Zero:
     return std::trunc(value);
@@ -48,7 +49,8 @@ static long double roundToInteger(long double value, Rounding rounding) {
   }
 }
 
-uint64_t encodeFloatBits(long double value, Type type, Rounding rounding) {
+template <typename Real>
+static uint64_t encode(Real value, Type type, Rounding rounding) {
   uint64_t signBit = uint64_t(1) << (type.bits - 1);
   if (std::isnan(value))
     return signBit - 1;
@@ -72,16 +74,21 @@ uint64_t encodeFloatBits(long double value, Type type, Rounding rounding) {
   return sign | std::min(bits, overflowsToInfinity ? infinity : infinity - 1);
 }
 
-double flushSubnormal(double value, Type type) {
-  return std::abs(value) < std::ldexp(1.0, getMinExponent(type))
-             ? std::copysign(0.0, value)
-             : value;
+uint64_t encodeFloatBits(double value, Type type, Rounding rounding) {
+  return encode(value, type, rounding);
 }
 
-static uint64_t convert(const Instruction &instruction, uint64_t bits) {
+double flushSubnormal(double value, Type type) {
+  auto smallest = fromRow<double>(uint64_t(getMinExponent(type) + 1023) << 52);
+  return std::abs(value) < smallest ? std::copysign(0.0, value) : value;
+}
+
+/// `Real` holds every value of both types.
+template <typename Real>
+static uint64_t convertThrough(const Instruction &instruction, uint64_t bits) {
   Type from = instruction.type;
   Type to = {instruction.firstType.kind, instruction.firstType.bits};
-  long double value = 0;
+  Real value = 0;
   if (from.isFloat())
     value = instruction.flushes && from.bits == 32
                 ? flushSubnormal(decodeFloatBits(bits, from), from)
@@ -95,8 +102,8 @@ static uint64_t convert(const Instruction &instruction, uint64_t bits) {
 
   if (to.isFloat()) {
     if (instruction.saturates)
-      value = value > 0 ? std::min(value, 1.0L) : 0;
-    uint64_t result = encodeFloatBits(value, to, instruction.rounding);
+      value = value > 0 ? std::min<Real>(value, 1) : 0;
+    uint64_t result = encode(value, to, instruction.rounding);
     return instruction.flushes && to.bits == 32
                ? encodeFloatBits(
                      flushSubnormal(decodeFloatBits(result, to), to), to)
@@ -105,9 +112,17 @@ static uint64_t convert(const Instruction &instruction, uint64_t bits) {
   if (std::isnan(value))
     return from.bits == 64 || to.bits == 64 ? uint64_t(1) << (to.bits - 1) : 0;
   bool isSigned = to.kind == Type::Signed;
-  long double limit = std::ldexp(1.0L, to.bits - isSigned);
+  Real limit = std::ldexp(Real(1), to.bits - isSigned);
   value = std::clamp(value, isSigned ? -limit : 0, limit - 1);
   return isSigned ? static_cast<int64_t>(value) : static_cast<uint64_t>(value);
+}
+
+static uint64_t convert(const Instruction &instruction, uint64_t bits) {
+  // Arithmetic on long doubles is several times slower.
+  auto isLong = [](Type type) { return !type.isFloat() && type.bits == 64; };
+  return isLong(instruction.type) || isLong(instruction.firstType)
+             ? convertThrough<long double>(instruction, bits)
+             : convertThrough<double>(instruction, bits);
 }
 
 Handler decodeConvert(Opcode &opcode, Instruction &instruction) {

@@ -171,7 +171,7 @@ Handler forIntegerType(Type type, Choose choose) {
 
 /// One element of a float type, and back with rounding. NaN becomes canonical.
 double decodeFloatBits(uint64_t bits, Type type);
-uint64_t encodeFloatBits(long double value, Type type,
+uint64_t encodeFloatBits(double value, Type type,
                          Rounding rounding = Rounding::Nearest);
 /// Zero with the same sign, if `value` is subnormal in `type`.
 double flushSubnormal(double value, Type type);

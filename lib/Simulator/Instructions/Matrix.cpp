@@ -75,30 +75,34 @@ static void runStoreMatrix(Warp &warp, const Instruction &instruction,
 void addProducts(double (&sums)[8], const double *left,
                  const double (*right)[8], unsigned count, int bits,
                  bool truncates) {
-  double terms[16][8], largest[8], plain[8];
-  for (unsigned i = 0; i < 8; ++i) {
-    largest[i] = std::abs(sums[i]);
-    plain[i] = sums[i];
-  }
-  for (unsigned depth = 0; depth < count; ++depth)
-    for (unsigned i = 0; i < 8; ++i) {
-      terms[depth][i] = left[depth] * right[depth][i];
-      largest[i] = std::max(largest[i], std::abs(terms[depth][i]));
-      plain[i] += terms[depth][i];
+  // Most of the time of simulated attention is spent here, and compilers do not
+  // vectorize it on their own.
+  using Reals = double __attribute__((vector_size(32)));
+  using Bits = uint64_t __attribute__((vector_size(32)));
+  using Units = int32_t __attribute__((vector_size(16)));
+  constexpr uint64_t kExponent = uint64_t(0x7ff) << 52;
+  for (unsigned first = 0; first < 8; first += 4) {
+    Reals terms[17], plain, largest = {};
+    std::memcpy(&plain, sums + first, sizeof(Reals));
+    terms[count] = plain;
+    for (unsigned i = 0; i < count; ++i) {
+      std::memcpy(&terms[i], right[i] + first, sizeof(Reals));
+      plain += terms[i] *= left[i];
     }
-  for (unsigned i = 0; i < 8; ++i) {
-    if (largest[i] == 0 || !std::isfinite(plain[i])) {
-      sums[i] = plain[i];
-      continue;
+    for (unsigned i = 0; i <= count; ++i) {
+      auto leading = Reals(Bits(terms[i]) & kExponent);
+      largest = leading > largest ? leading : largest;
     }
-    auto scale =
-        fromRow<double>((2046 + bits - (toRow(largest[i]) >> 52)) << 52);
-    auto total = static_cast<int64_t>(sums[i] * scale);
-    for (unsigned depth = 0; depth < count; ++depth)
-      total += static_cast<int64_t>(terms[depth][i] * scale);
+    auto isPlain = (largest == 0) | ((Bits(plain) & kExponent) == kExponent);
+    auto scale = Reals((uint64_t(2046 + bits) << 52) - Bits(largest));
+    // In units of the last bit that is kept, a sum of 17 terms fits 31 bits.
+    Units total = {};
+    for (unsigned i = 0; i <= count; ++i)
+      total += __builtin_convertvector(isPlain ? 0 : terms[i] * scale, Units);
+    Reals sum = __builtin_convertvector(total, Reals) / scale;
     // A double has 29 more bits than a float.
-    uint64_t sum = toRow(double(total) / scale);
-    sums[i] = fromRow<double>(truncates ? sum >> 29 << 29 : sum);
+    sum = isPlain ? plain : truncates ? Reals(Bits(sum) >> 29 << 29) : sum;
+    std::memcpy(sums + first, &sum, sizeof(Reals));
   }
 }
 
