@@ -1,8 +1,8 @@
 """clang-tidy, on the files that changed since they last passed.
 
-Most of a run goes into walking MLIR's headers, so the files of one folder are joined and checked
-together. If that fails, by a finding or a clash of local names, each half is checked by itself.
-Only a file that fails alone is reported.
+Most of a run goes into walking MLIR's headers, so the files below each folder of lib are joined
+and checked together. If that fails, by a finding or a clash of names, each half is checked by
+itself. Only a file that fails alone is reported.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from .environment import BUILD, ROOT, VENV
 
 CONFIG = ROOT / ".clang-tidy"
 STAMPS = BUILD / "tidy"
-LOCAL_NAME = re.compile(r"(?m)^(?:static constexpr \S+|struct|class) (\w+)")
+LOCAL_NAME = re.compile(r"(?m)^(?:static [^(=;{]*?|struct |class )(\w+)(?:\(|\[| [=:{])")
 
 
 @dataclass(frozen=True)
@@ -44,12 +44,26 @@ def _read_source(entry: dict[str, str]) -> Source:
     return Source(Path(entry["file"]), flags, STAMPS / key)
 
 
+def _join(sources: list[Source]) -> str:
+    """A local name that an earlier file has taken gets a number."""
+    taken: set[str] = set()
+    texts = []
+    for number, source in enumerate(sources):
+        text = source.path.read_text()
+        names = set(LOCAL_NAME.findall(text))
+        for name in names & taken:
+            text = re.sub(rf"(?<![\w.>/])(?<!::){name}\b", f"{name}{number}", text)
+        taken |= names
+        texts.append(text)
+    return "".join(texts)
+
+
 def _run(sources: list[Source]) -> subprocess.CompletedProcess[str]:
     first = sources[0]
     joined = first.stamp.with_suffix(first.path.suffix)
     path = joined if len(sources) > 1 else first.path
     if path == joined:
-        joined.write_text("".join(source.path.read_text() for source in sources))
+        joined.write_text(_join(sources))
     command: list[str | Path] = ["clang-tidy-22", "--quiet", f"--config-file={CONFIG}", path]
     command += ["--", *first.flags, "-iquote", first.path.parent]
     done = subprocess.run(command, cwd=BUILD, capture_output=True, text=True)
@@ -58,7 +72,8 @@ def _run(sources: list[Source]) -> subprocess.CompletedProcess[str]:
 
 
 def _count_failures(sources: list[Source]) -> int:
-    print("clang-tidy", *(source.path.relative_to(ROOT) for source in sources), flush=True)
+    common = Path(os.path.commonpath([source.path for source in sources])).relative_to(ROOT)
+    print(f"clang-tidy {common} ({len(sources)})\n", end="", flush=True)
     done = _run(sources)
     if done.returncode == 0:
         for source in sources:
@@ -68,19 +83,6 @@ def _count_failures(sources: list[Source]) -> int:
         return _count_failures(sources[:half]) + _count_failures(sources[half:])
     print(done.stdout + done.stderr, flush=True)
     return 1
-
-
-def _split_clashes(sources: list[Source]) -> list[list[Source]]:
-    """Keeps apart the files that define a constant or a class of the same name."""
-    batches: list[tuple[set[str], list[Source]]] = []
-    for source in sources:
-        names = set(LOCAL_NAME.findall(source.path.read_text()))
-        batch = next((batch for batch in batches if not batch[0] & names), None)
-        if not batch:
-            batches.append(batch := (set(), []))
-        batch[0].update(names)
-        batch[1].append(source)
-    return [members for _, members in batches]
 
 
 def _is_own(path: Path) -> bool:
@@ -95,8 +97,7 @@ def tidy() -> tuple[int, int]:
     groups = defaultdict(list)
     for source in sources:
         if not source.stamp.exists():
-            groups[source.path.parent, source.flags].append(source)
-    batches = [batch for group in groups.values() for batch in _split_clashes(group)]
+            groups[source.path.relative_to(ROOT).parts[:2], source.flags].append(source)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        failed = sum(pool.map(_count_failures, batches))
+        failed = sum(pool.map(_count_failures, groups.values()))
     return len(sources) - failed, failed

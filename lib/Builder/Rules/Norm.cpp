@@ -14,7 +14,7 @@
 
 namespace mlir::pluck::kernels {
 
-static Float getMagnitude(const Float &x) {
+static Float getAbsolute(const Float &x) {
   return x.builder().apply<math::AbsFOp>(x);
 }
 
@@ -31,13 +31,13 @@ static Float getLeastNormal(const Float &like) {
 /// The norm of a row, in the unit that it gives too.
 static std::pair<Float, Float> measureRow(NormLimit::ReduceRow reduceRow,
                                           double p) {
-  Float largest = reduceRow(getMagnitude, maximum);
+  Float largest = reduceRow(getAbsolute, maximum);
   Builder &b = largest.builder();
   Float infinity = b.real(largest.type(), INFINITY);
   Float unit = select((largest > 0) & (largest < infinity), largest, 1);
   if (p != 1 && p != 2 && !std::isinf(p)) {
     Float sum = reduceRow(
-        [&](const Float &x) { return raiseTo(getMagnitude(x) / unit, p); },
+        [&](const Float &x) { return raiseTo(getAbsolute(x) / unit, p); },
         std::plus<Float>());
     return {raiseTo(sum, 1 / p), unit};
   }
@@ -49,7 +49,7 @@ static std::pair<Float, Float> measureRow(NormLimit::ReduceRow reduceRow,
     return {largest * inverse, unit};
   Float sum = reduceRow(
       [&](const Float &x) {
-        Float size = getMagnitude(x) * inverse;
+        Float size = getAbsolute(x) * inverse;
         return p == 2 ? size * size : size;
       },
       std::plus<Float>());

@@ -19,7 +19,7 @@
 namespace mlir::pluck::kernels {
 
 /// The longest row that one block takes, and the chunks of a longer one.
-static constexpr int64_t kLongestWhole = 16384, kChunk = 8192;
+static constexpr int64_t kLongestWhole = 16384, kChunkTerms = 8192;
 /// Every block reads all partial results of its row.
 static constexpr int64_t kMostParts = 1024;
 
@@ -72,7 +72,7 @@ ReductionPlan::ReductionPlan(Host &host, linalg::GenericOp op,
 /// Only the sizes count here, so that fusion does not change an order of sums.
 void ReductionPlan::chooseTeams(Host &host) {
   const ElementsPolicy &policy = host.getPolicies().elements;
-  chunk = max(select(terms <= kLongestWhole, terms, kChunk), 1);
+  chunk = max(select(terms <= kLongestWhole, terms, kChunkTerms), 1);
   // Few rows get more threads, until each scheduler has a warp.
   Int spare = policy.multiprocessors * 4 * kWarpSize / max(rows, 1);
   team = ceilPowerOfTwo(

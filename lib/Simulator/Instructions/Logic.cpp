@@ -45,13 +45,13 @@ static void runSelect(Warp &warp, const Instruction &instruction, Mask active) {
   });
 }
 
-enum Connective : uint8_t { kAnd, kOr, kXor, kAlone };
+enum Connective : uint8_t { kBoth, kEither, kOneOf, kAlone };
 
 static Mask connect(unsigned connective, Mask a, Mask b) {
-  return connective == kAnd   ? a & b
-         : connective == kOr  ? a | b
-         : connective == kXor ? a ^ b
-                              : a;
+  return connective == kBoth     ? a & b
+         : connective == kEither ? a | b
+         : connective == kOneOf  ? a ^ b
+                                 : a;
 }
 
 static void writeTruth(Warp &warp, Register result, Mask active, Mask truth) {
@@ -65,8 +65,8 @@ static void runPredicateLogic(Warp &warp, const Instruction &instruction,
   Mask a = warp.getTruth(instruction, 0), b = warp.getTruth(instruction, 1);
   Mask poisonA = warp.poison[instruction.sources[0]],
        poisonB = warp.poison[instruction.sources[1]];
-  Mask flip = instruction.variant == kAnd ? kAllLanes : 0;
-  Mask decided = instruction.variant == kXor
+  Mask flip = instruction.variant == kBoth ? kAllLanes : 0;
+  Mask decided = instruction.variant == kOneOf
                      ? 0
                      : (~poisonA & (a ^ flip)) | (~poisonB & (b ^ flip));
   warp.setPoison(instruction.results[0], active,
@@ -218,9 +218,9 @@ Handler decodeLogic(Opcode &opcode, Instruction &instruction) {
   if (!opcode.is("and") && !opcode.is("or") && !opcode.is("xor"))
     return decodeAddress(opcode, instruction);
   if (instruction.type.kind == Type::Pred) {
-    instruction.variant = opcode.is("and")  ? kAnd
-                          : opcode.is("or") ? kOr
-                                            : kXor;
+    instruction.variant = opcode.is("and")  ? kBoth
+                          : opcode.is("or") ? kEither
+                                            : kOneOf;
     instruction.tracksPoison = true;
     return runPredicateLogic;
   }
