@@ -1,9 +1,7 @@
 """Whole models compile as torch-mlir exports them, and give PyTorch's results.
 
-Each runs with static or with dynamic sizes by default, and with both under PLUCK_ALL_EXPORTS=1.
+Each runs with static or with dynamic sizes by default, and with both under PLUCK_ALL_CASES=1.
 """
-
-import os
 
 import pytest
 import torch
@@ -11,6 +9,7 @@ from exports import compare, export
 from models_to_export import MODELS, language_model
 
 from pluck_harness.compiler import generate
+from samples import RUNS_ALL
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -19,7 +18,7 @@ CASES = [
     (name, dynamic)
     for name in MODELS
     for dynamic in (False, True)
-    if os.environ.get("PLUCK_ALL_EXPORTS") or dynamic != (name in STATIC)
+    if RUNS_ALL or dynamic != (name in STATIC)
 ]
 
 

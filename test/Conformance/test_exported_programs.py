@@ -1,9 +1,8 @@
 """Small PyTorch programs compile as torch-mlir exports them, and are raised where they should be.
 
-A seeded sample of them runs by default, and all with PLUCK_ALL_EXPORTS=1.
+A seeded sample of them runs by default, and all with PLUCK_ALL_CASES=1.
 """
 
-import os
 import random
 import re
 import subprocess
@@ -17,6 +16,7 @@ from torch_mlir import fx
 import pluck
 import pluck.torch
 from pluck_harness.compiler import tool, transform
+from samples import RUNS_ALL
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -38,7 +38,7 @@ CASES = [
     for dynamic in (False, True)
     if not dynamic or (name not in ONLY_STATIC and BATCHED & set(inputs))
 ]
-if not os.environ.get("PLUCK_ALL_EXPORTS"):
+if not RUNS_ALL:
     CASES = [
         case for case in CASES if case[0] in RAISED or random.Random(str(case)).random() < 0.15
     ]

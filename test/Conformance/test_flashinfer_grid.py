@@ -1,5 +1,7 @@
 """The shapes that FlashInfer tests its top-k on. Every index must be right."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -7,9 +9,11 @@ import checks
 from pluck_harness.compiler import simulator
 from pluck_harness.data import make_scores
 from pluck_harness.types import DTYPES
+from samples import sample
 
 ELEMENTS = ["f32", "f16", "bf16"]
 TIES = ["first", "last"]
+GRID = itertools.product([1, 16, 64], [32000, 65536, 128512], ELEMENTS, TIES)
 
 
 @pytest.fixture(autouse=True)
@@ -18,10 +22,7 @@ def sanitized():
     simulator().set_option("SANITIZE", 1)
 
 
-@pytest.mark.parametrize("ties", TIES)
-@pytest.mark.parametrize("element", ELEMENTS)
-@pytest.mark.parametrize("size", [32000, 65536, 128512])
-@pytest.mark.parametrize("rows", [1, 16, 64])
+@pytest.mark.parametrize(("rows", "size", "element", "ties"), sample(GRID, 18))
 def test_grid(target, rows, size, element, ties):
     scores = make_scores("normal", (rows, size), element)
     for k in [256, 512, 1024]:

@@ -23,6 +23,7 @@ from pluck_dev.kit.folder import write_kit
 from pluck_dev.kit.programs import Store
 from pluck_harness.compiler import BUILD, generate
 from pluck_harness.program import build_library
+from samples import sample
 from workloads import RANGES, SMALL
 
 ROOT = Path(__file__).parents[2]
@@ -113,6 +114,10 @@ def statuses(results):
 
 
 def test_the_whole_kit_in_steps(run, kit, tmp_path):
+    # Each of the sanitizer's jobs starts a process, only to repeat a check.
+    jobs = read_jobs(kit)
+    sanitized = sample([job for job in jobs if job.part == "sanitize"], 12)
+    write_jobs(kit, [job for job in jobs if job.part != "sanitize" or job in sanitized])
     first = run("--seconds=15")
     assert first and "jobs are left" in run.printed
     # The next step is on a fresh machine, to which only the kit's folder travels.
