@@ -22,7 +22,6 @@ using llvm::createStringError;
 using llvm::Error;
 using llvm::Expected;
 using llvm::formatv;
-using ::pluck::CUDADriver;
 
 static Error toError(const CUDADriver::Problem &problem) {
   return problem.empty() ? Error::success() : createStringError(problem);

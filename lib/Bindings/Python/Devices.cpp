@@ -19,6 +19,8 @@
 
 namespace pluck::python {
 
+using mlir::pluck::CUDADriver;
+
 namespace {
 /// LLVM's OpenMP has these calls of GCC's too.
 struct Pool {

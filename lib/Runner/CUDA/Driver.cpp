@@ -9,7 +9,7 @@
 
 #include <dlfcn.h>
 
-using pluck::CUDADriver;
+using mlir::pluck::CUDADriver;
 
 CUDADriver::Problem CUDADriver::open(const std::string &path) {
   library = dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL);

@@ -16,7 +16,7 @@
 #include <cstddef>
 #include <string>
 
-namespace pluck {
+namespace mlir::pluck {
 
 class CUDADriver {
 public:
@@ -51,6 +51,6 @@ private:
   void *library = nullptr;
 };
 
-} // namespace pluck
+} // namespace mlir::pluck
 
 #endif // PLUCK_LIB_RUNNER_CUDA_DRIVER_H
