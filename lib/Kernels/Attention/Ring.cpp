@@ -28,7 +28,6 @@
 
 namespace mlir::pluck::kernels {
 
-static constexpr int kMultiprocessorBytes = 228 * 1024;
 static constexpr int kProducerRegisters = 56;
 /// The block's barriers. There is one of each kind for each consumer.
 static constexpr int kTurnBarrier = 1, kQueriesBarrier = 3;
@@ -41,7 +40,7 @@ RingConfig::RingConfig(const Host &host, std::array<int, 2> widths,
       stages(host.getPolicies().attention.ringStages),
       resident(consumers == 1 && !sharesQueries() ? 2 : 1) {
   // The driver takes 1 KiB of each block.
-  while (resident * (getBytes() + 1024) > kMultiprocessorBytes)
+  while (resident * (getBytes() + 1024) > kWarpgroupSharedBytes + 1024)
     --stages;
   PLUCK_ASSERT(stages >= 2, "a ring needs room for two tiles");
 }

@@ -156,10 +156,10 @@ Host::buildKernel(const Twine &name, const Launch &shape, const Int &firstBlock,
   Kernel kernel(*this, function, shape, firstBlock);
   body(kernel);
   Int dynamicBytes = roundUp(firstBlock.like(shape.sharedBytes), kSharedUnit);
-  PLUCK_ASSERT(chip.hasWarpgroups || kernel.staticSharedBytes +
-                                             dynamicBytes.known().value_or(0) <=
-                                         chip.maxSharedBytes,
-               "a block takes more shared memory than the chip has");
+  PLUCK_ASSERT(
+      kernel.staticSharedBytes + dynamicBytes.known().value_or(0) <=
+          (chip.hasWarpgroups ? kWarpgroupSharedBytes : chip.maxSharedBytes),
+      "a block takes more shared memory than the chip has");
   if (dynamicBytes.known() != 0)
     marks::kMaxSharedBytes.set(
         function, dynamicBytes.known().value_or(chip.maxSharedBytes -

@@ -18,6 +18,9 @@
 
 namespace mlir::pluck::kernels {
 
+/// The shared memory that a block may take on a chip with `wgmma`.
+inline constexpr int kWarpgroupSharedBytes = 227 * 1024;
+
 inline constexpr int kWarpSize = 32;
 
 /// The device global that holds a fault: a claim, a site, a position, a value.
