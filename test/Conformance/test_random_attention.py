@@ -24,9 +24,11 @@ def _assembled(monkeypatch, seed):
     def compile_and_assemble(text, target):
         function = compile_function(text, target, flags=flags)
         kernels = assemble(function.folder / "prog.ptx", target)
-        spills = {name: spilled for name, (_, spilled) in kernels.items() if "warpgroups" in name}
-        # With `attn_mask` and dynamic sizes, a few registers may spill.
-        assert max(spills.values(), default=0) <= 32 * ("attn_mask" in text and "?" in text)
+        spills = {name: spilled for name, (_, spilled) in kernels.items() if spilled}
+        # The spills that docs/performance.md lists as a known shortfall.
+        if tuning or "?" in text:
+            spills = {name: spilled for name, spilled in spills.items() if "warpgroups" in name}
+        assert not spills
         return function
 
     monkeypatch.setattr(checks, "compile_function", compile_and_assemble)
